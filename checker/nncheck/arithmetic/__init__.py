@@ -1,0 +1,1 @@
+"""Exact and enclosed arithmetic on integers."""

@@ -1,0 +1,1 @@
+"""Readers for the files that a certificate consists of or pins."""

@@ -1,0 +1,1 @@
+"""What a transformer and its circuits compute."""

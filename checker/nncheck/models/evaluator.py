@@ -1,0 +1,202 @@
+"""What a transformer, or one of its circuits, computes at one precision.
+
+A circuit becomes a graph of terms, each a function of a prefix of the input. A term is evaluated
+when something asks for it, and then kept. Attention is causal, so what was kept for a prefix holds
+for every input that starts with it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from nncheck.arithmetic.vectors import Precision, Vector, add, concatenate
+from nncheck.errors import BadInput
+from nncheck.models.activations import activate
+from nncheck.models.attention import Weights, dot_products, mix, scaled, sparsemax
+from nncheck.models.circuit import Circuit, Node
+from nncheck.models.model import Model
+from nncheck.models.norms import Map, norm_layer
+
+T = TypeVar("T")
+Sources = tuple[Node, ...]
+_KEPT_NUMBERS = 2**21
+
+
+class Output(NamedTuple):
+    residual: Vector
+    """What the read-out is given."""
+    logits: Vector
+    """One for each candidate."""
+
+
+class _Prefix(NamedTuple):
+    token: int
+    position: int
+    kept: dict[object, Any]
+    kept_locally: dict[object, Any]
+    """Shared by all prefixes that end in this token at this position."""
+
+
+class _Term(Generic[T]):
+    """`local` says that no attention lies below, so token and position alone fix the value."""
+
+    def __init__(self, compute: Callable[[_Prefix], T], local: bool) -> None:
+        self._compute, self.local = compute, local
+
+    def at(self, prefix: _Prefix) -> T:
+        kept = prefix.kept_locally if self.local else prefix.kept
+        value: T | None = kept.get(self)
+        if value is None:
+            value = kept[self] = self._compute(prefix)
+        return value
+
+    def then(self, function: Callable[[T], Any]) -> _Term[Any]:
+        return _Term(lambda prefix: function(self.at(prefix)), self.local)
+
+
+class Evaluator:
+    def __init__(
+        self, model: Model, circuit: Circuit | None, candidates: Sequence[int], precision: Precision
+    ) -> None:
+        self._model, self._circuit, self._precision = model, circuit, precision
+        self._architecture = architecture = model.architecture
+        self._path: list[_Prefix] = []
+        self._local: dict[tuple[int, int], dict[object, Any]] = {}
+        self._local_limit = _KEPT_NUMBERS // (8 * architecture.width)
+        live = None if circuit is None else model.graph.live(circuit)
+        self._nodes = model.graph.nodes if live is None else sorted({edge.source for edge in live})
+        # Readers of the same sources share one term, so a whole model has one residual stream.
+        self._stream = cache(self._build_stream)
+        self._heads = cache(self._build_heads)
+        self._block = cache(self._build_block)
+        self._residual = self._stream(model.graph.sources(model.graph.logits, circuit))
+        self._final_norm = norm_layer(model, "final_norm", architecture.norm, precision)
+        self._unembedding = model.matrix("unembedding", rows=candidates)
+
+    def __call__(self, tokens: Sequence[int]) -> Output:
+        self._walk_to(tokens)
+        residual = self._residual.at(self._path[-1])
+        return Output(residual, self.read_out(residual))
+
+    def read_out(self, residual: Vector) -> Vector:
+        return self._unembedding.apply(self._final_norm(residual), self._precision)
+
+    def _walk_to(self, tokens: Sequence[int]) -> None:
+        path, shared = self._path, 0
+        for prefix, token in zip(path, tokens, strict=False):
+            if prefix.token != token:
+                break
+            shared += 1
+        del path[shared:]
+        if len(self._local) > self._local_limit:
+            self._local.clear()
+        for position in range(shared, len(tokens)):
+            local = self._local.setdefault((tokens[position], position), {})
+            path.append(_Prefix(tokens[position], position, {}, local))
+
+    def _sources(self, node: Node) -> Sources:
+        return self._model.graph.sources(node, self._circuit)
+
+    def _linear(self, name: str, **part: Sequence[int]) -> Map:
+        matrix, precision = self._model.matrix(name, **part), self._precision
+        return lambda x: matrix.apply(x, precision)
+
+    def _normed(self, sources: Sources, name: str) -> _Term[Vector]:
+        norm = self._architecture.norm
+        if norm.kind == "none":
+            return self._stream(sources)
+        return self._stream(sources).then(norm_layer(self._model, name, norm, self._precision))
+
+    def _build_stream(self, sources: Sources) -> _Term[Vector]:
+        """The sum of what the sources emit, stage by stage. No source at all gives zero."""
+        if not sources:
+            zero = Vector([0] * self._architecture.width, self._precision.unit, 0)
+            return _Term(lambda _: zero, local=True)
+        earlier = tuple(node for node in sources if node.stage < sources[-1].stage)
+        if not earlier:
+            return self._block(sources)
+        first, last = self._stream(earlier), self._block(sources[len(earlier) :])
+        return _Term(lambda at: add(first.at(at), last.at(at)), first.local and last.local)
+
+    def _build_block(self, nodes: Sources) -> _Term[Vector]:
+        """What these nodes of one stage emit together."""
+        if nodes[0].kind == "emb":
+            return _Term(self._embed, local=True)
+        return self._mlp(nodes[0]) if nodes[0].kind == "mlp" else self._attention(nodes)
+
+    def _embed(self, prefix: _Prefix) -> Vector:
+        token = self._model.vector("token_embedding.weight", prefix.token)
+        position = self._model.vector("position_embedding.weight", prefix.position)
+        return self._precision.settle(*add(token, position))
+
+    def _mlp(self, node: Node) -> _Term[Vector]:
+        name, activation = f"layers.{node.layer}", self._architecture.activation
+        up, down = self._linear(f"{name}.up"), self._linear(f"{name}.down")
+        normed = self._normed(self._sources(node), f"{name}.mlp_norm")
+        return normed.then(lambda x: down(activate(up(x), activation, self._precision)))
+
+    def _coordinates(self, heads: Sources) -> list[int]:
+        width = self._architecture.head_width
+        return [node.head * width + offset for node in heads for offset in range(width)]
+
+    def _attention(self, nodes: Sources) -> _Term[Vector]:
+        """The kept heads go through the output map together, so its bias is added once."""
+        heads = [self._heads(node.layer, self._sources(node))[node] for node in nodes]
+        output = self._linear(f"layers.{nodes[0].layer}.output", columns=self._coordinates(nodes))
+        return _Term(lambda at: output(concatenate([head.at(at) for head in heads])), local=False)
+
+    def _build_heads(self, layer: int, sources: Sources) -> dict[Node, _Term[Vector]]:
+        """The heads of a layer that read these sources. They share their norm and projections."""
+        heads = [node for node in self._nodes if (node.kind, node.layer) == ("attn", layer)]
+        group = tuple(node for node in heads if self._sources(node) == sources)
+        programs = self._architecture.programs
+        neural = tuple(node for node in group if (layer, node.head) not in programs)
+        normed = self._normed(sources, f"layers.{layer}.attention_norm")
+        queries = self._project(normed, f"layers.{layer}.query", neural)
+        keys = self._project(normed, f"layers.{layer}.key", neural)
+        values = self._project(normed, f"layers.{layer}.value", group)
+        return {
+            node: self._neural_head(queries[node], keys[node], values[node])
+            if node in neural
+            else self._program_head(node, values[node])
+            for node in group
+        }
+
+    def _project(self, x: _Term[Vector], name: str, heads: Sources) -> dict[Node, _Term[Vector]]:
+        if not heads:
+            return {}
+        whole = x.then(self._linear(name, rows=self._coordinates(heads)))
+        width = self._architecture.head_width
+
+        def part(start: int) -> _Term[Vector]:
+            return whole.then(lambda v: Vector(v.values[start : start + width], *v[1:]))
+
+        return {node: part(index * width) for index, node in enumerate(heads)}
+
+    def _neural_head(
+        self, query: _Term[Vector], key: _Term[Vector], value: _Term[Vector]
+    ) -> _Term[Vector]:
+        architecture, precision = self._architecture, self._precision
+        if architecture.attention != "sparsemax":
+            raise BadInput(f"the checker cannot evaluate {architecture.attention}")
+
+        def attend(at: _Prefix) -> Vector:
+            seen = self._path[: at.position + 1]
+            scores = dot_products(query.at(at), [key.at(prefix) for prefix in seen])
+            weights = sparsemax(scaled(scores, architecture.scale, precision))
+            return mix(weights, [value.at(prefix) for prefix in seen], precision)
+
+        return _Term(attend, local=False)
+
+    def _program_head(self, node: Node, value: _Term[Vector]) -> _Term[Vector]:
+        program = self._architecture.programs[node.layer, node.head]
+
+        def attend(at: _Prefix) -> Vector:
+            seen = self._path[: at.position + 1]
+            scores = program.scores([prefix.token for prefix in seen])
+            rows = [value.at(prefix) for prefix, score in zip(seen, scores, strict=True) if score]
+            return mix(Weights(list(filter(None, scores)), sum(scores), 0), rows, self._precision)
+
+        return _Term(attend, local=False)

@@ -1,0 +1,1 @@
+"""Domains, programs and linear constraints: the terms in which claims are stated."""

@@ -1,0 +1,1 @@
+"""Circuit extraction and circuit files."""

@@ -1,0 +1,63 @@
+"""Reading the files that users type or bring."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from string import Template
+from typing import Any
+
+import tomli
+
+from nncheck import limits
+from nncheck.errors import BadInput, quoted
+from nncheck.formats.fields import Field
+from nncheck.formats.files import read_file
+
+PathLike = str | os.PathLike[str]
+
+
+def _read(path: PathLike, language: str, parse: Callable[[str], Any]) -> Field:
+    file = read_file(path, limits.JSON_BYTES)
+    try:
+        return Field(parse(file.data.decode("utf-8-sig")), file.name)
+    except UnicodeDecodeError:
+        raise BadInput(f"{file.name}: not UTF-8 text; save it as UTF-8") from None
+    except (ValueError, RecursionError) as problem:
+        raise BadInput(f"{file.name}: not valid {language}: {problem}") from None
+
+
+def read_json(path: PathLike) -> Field:
+    """JSON from another tool. Its decimals stay text, so that each can be read exactly."""
+    return _read(path, "JSON", lambda text: json.loads(text, parse_float=str))
+
+
+def _parse_toml(text: str) -> dict[str, Any]:
+    return tomli.loads(text, parse_float=lambda decimal: decimal.replace("_", ""))
+
+
+def read_toml(name: PathLike, kind: str) -> Field:
+    """A TOML file, or a built-in `kind` (task, recipe) such as `small` or `dyck:16`.
+
+    A built-in is a file in the package, in which `$N` stands for the number after the colon.
+    """
+    texts = {
+        path.stem: path.read_text("utf-8")
+        for path in sorted((Path(__file__).parent / f"{kind}s").glob("*.toml"))
+    }
+    name = os.fspath(name)
+    stem, colon, size = name.partition(":")
+    if stem not in texts:
+        if not os.path.lexists(name):
+            known = ", ".join(key + ":N" * ("$N" in text) for key, text in texts.items())
+            raise BadInput(f"{name}: no such file, and no built-in {kind} (built in: {known})")
+        return _read(name, "TOML", _parse_toml)
+    if "$N" not in texts[stem]:
+        if colon:
+            raise BadInput(f"the {kind} {stem} takes no size, found {quoted(name)}")
+        return Field(_parse_toml(texts[stem]), name)
+    if not (size.isascii() and size.isdigit() and len(size) < 10 and int(size) > 0):
+        raise BadInput(f"the {kind} {stem} needs a positive size, as in {stem}:10")
+    return Field(_parse_toml(Template(texts[stem]).substitute(N=int(size))), name)

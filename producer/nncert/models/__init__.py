@@ -1,0 +1,1 @@
+"""Torch models, importers, and the model folder."""

@@ -1,0 +1,91 @@
+"""Between stored models and torch: modules, batches of inputs, and devices."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from nncert.models.folder import WEIGHTS, make_model
+from nncert.models.transformer import Transformer
+from nncheck.errors import BadInput, quoted
+from nncheck.formats.files import File
+from nncheck.models.architecture import Architecture
+from nncheck.models.model import Model
+from nncheck.specs.domain import Tokens
+
+_BATCH_NUMBERS = 2**20
+
+
+def choose_device(name: str) -> torch.device:
+    """`auto` is CUDA where there is one, else the CPU."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        device = None
+    if device is None or device.type not in ("cpu", "cuda"):
+        raise BadInput(f"unknown device {quoted(name)} (known: auto, cpu, cuda, cuda:N)")
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise BadInput(f"the device {name} is not available to torch on this machine")
+    return device
+
+
+@contextmanager
+def threads_for(architecture: Architecture) -> Iterator[None]:
+    """One thread for a narrow model: it is as fast, and results do not depend on the core count."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1 if architecture.width <= 128 else before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def to_module(model: Model, dtype: torch.dtype, device: torch.device | str = "cpu") -> Transformer:
+    stored = safetensors.torch.load(model.weights.data)
+    with torch.random.fork_rng(devices=[]):
+        module = Transformer(model.architecture).to(device, dtype)
+    state = {role: torch.zeros(shape) for role, shape in model.shapes.items()}
+    for role, name in model.names.items():
+        state[role] = stored[name]
+    module.load_state_dict(state)
+    return module.requires_grad_(False)
+
+
+def from_module(module: Transformer) -> Model:
+    state = {role: tensor.cpu().contiguous() for role, tensor in module.state_dict().items()}
+    weights = File.of(WEIGHTS, safetensors.torch.save(state))
+    return make_model(module.architecture.json, {role: role for role in state}, weights)
+
+
+class Batch(NamedTuple):
+    inputs: Sequence[Tokens]
+    tokens: Tensor
+    lengths: Tensor
+
+    @staticmethod
+    def of(inputs: Sequence[Tokens], device: torch.device) -> Batch:
+        lengths = list(map(len, inputs))
+        longest = max(lengths)
+        padded = np.array([row + (0,) * (longest - len(row)) for row in inputs], dtype=np.int64)
+        tokens = torch.from_numpy(padded).to(device)
+        return Batch(inputs, tokens, tokens.new_tensor(lengths))
+
+
+def batches(inputs: Iterable[Tokens], longest: int, module: Transformer) -> Iterator[Batch]:
+    """Batches whose activations stay small, however many inputs there are."""
+    architecture, device = module.architecture, module.unembedding.weight.device
+    widest = max(architecture.mlp_width, architecture.width, architecture.heads * longest)
+    numbers = _BATCH_NUMBERS * (64 if device.type == "cuda" else 1)
+    size = max(numbers // max(longest * widest, architecture.outputs), 1)
+    stream = iter(inputs)
+    while chunk := list(islice(stream, size)):
+        yield Batch.of(chunk, device)

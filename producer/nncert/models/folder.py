@@ -1,0 +1,40 @@
+"""The model folder: `model.json` and `model.safetensors`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from nncert.inputs import PathLike
+from nncert.outputs import json_bytes, staged
+from nncheck import limits
+from nncheck.errors import BadInput
+from nncheck.formats.files import File, read_file
+from nncheck.models.model import FORMAT, VERSION, Model
+
+DESCRIPTION = "model.json"
+WEIGHTS = "model.safetensors"
+
+
+def load_model(folder: PathLike) -> Model:
+    if not Path(folder, DESCRIPTION).exists():
+        raise BadInput(
+            f"{folder}: not a model folder, since it has no {DESCRIPTION}; "
+            "`nncert train` and `nncert import` make one"
+        )
+    description = read_file(Path(folder, DESCRIPTION), limits.JSON_BYTES)
+    return Model(description, read_file(Path(folder, WEIGHTS), limits.WEIGHT_BYTES))
+
+
+def make_model(architecture: Any, tensors: Mapping[str, Any], weights: File) -> Model:
+    """A model in memory, accepted by the checker's reader."""
+    description = {"format": FORMAT, "version": VERSION, "architecture": architecture}
+    data = json_bytes({**description, "tensors": dict(tensors)})
+    return Model(File.of(DESCRIPTION, data), weights)
+
+
+def save_model(model: Model, folder: PathLike) -> None:
+    with staged(folder) as scratch:
+        (scratch / WEIGHTS).write_bytes(model.weights.data)
+        (scratch / DESCRIPTION).write_bytes(model.description.data)

@@ -1,0 +1,128 @@
+"""The pre-norm decoder in torch. It runs whole, or as a circuit with the other edges cut."""
+
+from __future__ import annotations
+
+import math
+from itertools import groupby
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from nncert.models.operators import Norm, activation, program_attention, sparsemax
+from nncheck.models.architecture import Architecture
+from nncheck.models.circuit import Circuit, Graph, Node
+
+Sources = tuple[Node, ...]
+
+
+class Layer(nn.Module):
+    def __init__(self, architecture: Architecture, index: int) -> None:
+        super().__init__()
+        self.architecture = architecture
+        self.programs = {h: p for (layer, h), p in architecture.programs.items() if layer == index}
+        width, inner = architecture.width, architecture.heads * architecture.head_width
+        self.attention_norm = Norm(architecture.norm, width)
+        self.query = nn.Linear(width, inner)
+        self.key = nn.Linear(width, inner)
+        self.value = nn.Linear(width, inner)
+        self.output = nn.Linear(inner, width)
+        self.mlp_norm = Norm(architecture.norm, width)
+        self.up = nn.Linear(width, architecture.mlp_width)
+        self.down = nn.Linear(architecture.mlp_width, width)
+        self.activation = activation(architecture.activation)
+
+    def attend(self, x: Tensor, tokens: Tensor) -> Tensor:
+        """Every head's mixture of values, as [batch, position, head, coordinate]."""
+        architecture, x = self.architecture, self.attention_norm(x)
+        query, key, value = (
+            linear(x).unflatten(-1, (architecture.heads, -1)).transpose(1, 2)
+            for linear in (self.query, self.key, self.value)
+        )
+        scale = float(architecture.scale.factor) / math.sqrt(architecture.scale.root)
+        future = torch.ones(x.shape[1], x.shape[1], dtype=torch.bool, device=x.device).triu(1)
+        scores = (query @ key.mT * scale).masked_fill(future, -math.inf)
+        weights = sparsemax(scores) if architecture.attention == "sparsemax" else scores.softmax(-1)
+        if self.programs:
+            heads = list(weights.unbind(1))
+            for head, program in self.programs.items():
+                heads[head] = program_attention(program, tokens, x.dtype)
+            weights = torch.stack(heads, 1)
+        mixed: Tensor = weights @ value
+        return mixed.transpose(1, 2)
+
+    def emit(self, heads: dict[int, Tensor]) -> Tensor:
+        """What these heads add to a reader's input, with the output bias once."""
+        weight = self.output.weight.unflatten(1, (self.architecture.heads, -1))[:, list(heads)]
+        mixed = torch.cat(list(heads.values()), -1)
+        return functional.linear(mixed, weight.flatten(1), self.output.bias)
+
+    def mlp(self, x: Tensor) -> Tensor:
+        result: Tensor = self.down(self.activation(self.up(self.mlp_norm(x))))
+        return result
+
+
+class Transformer(nn.Module):
+    """Its parameters are named by the roles of `Architecture.shapes`."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.architecture = architecture
+        self.graph = Graph(architecture)
+        self.token_embedding = nn.Embedding(architecture.vocabulary, architecture.width)
+        self.position_embedding = nn.Embedding(architecture.context, architecture.width)
+        self.layers = nn.ModuleList(Layer(architecture, i) for i in range(architecture.layers))
+        self.final_norm = Norm(architecture.norm, architecture.width)
+        self.unembedding = nn.Linear(architecture.width, architecture.outputs)
+
+    def forward(
+        self, tokens: Tensor, lengths: Tensor | None = None, circuit: Circuit | None = None
+    ) -> Tensor:
+        """Logits [batch, output] for tokens [batch, position], padded on the right."""
+        if lengths is None:
+            lengths = tokens.new_full([len(tokens)], tokens.shape[1])
+        run = Run(self, tokens, circuit)
+        stream = run.stream(self.graph.sources(self.graph.logits, circuit))
+        residual = stream[torch.arange(len(tokens), device=tokens.device), lengths - 1]
+        logits: Tensor = self.unembedding(self.final_norm(residual))
+        return logits
+
+
+class Run:
+    """One forward pass. It computes only what is read, and that only once."""
+
+    def __init__(self, model: Transformer, tokens: Tensor, circuit: Circuit | None) -> None:
+        self._model, self._tokens, self._circuit = model, tokens, circuit
+        self._layers = [layer for layer in model.layers if isinstance(layer, Layer)]
+        positions = model.position_embedding.weight[: tokens.shape[1]]
+        self._embedding: Tensor = model.token_embedding(tokens) + positions
+        self._streams: dict[Sources, Tensor] = {(): torch.zeros_like(self._embedding)}
+        self._blocks: dict[Sources, Tensor] = {}
+        self._attended: dict[tuple[int, Sources], Tensor] = {}
+
+    def stream(self, sources: Sources) -> Tensor:
+        """The sum of what the sources emit, as [batch, position, width]."""
+        done: Sources = ()
+        for _, group in groupby(sources, key=lambda node: node.stage):
+            stage = tuple(group)
+            if stage not in self._blocks:
+                self._blocks[stage] = self._block(stage)
+            if done + stage not in self._streams:
+                self._streams[done + stage] = self._streams[done] + self._blocks[stage]
+            done += stage
+        return self._streams[done]
+
+    def _block(self, nodes: Sources) -> Tensor:
+        if nodes[0].kind == "emb":
+            return self._embedding
+        layer = self._layers[nodes[0].layer]
+        if nodes[0].kind == "mlp":
+            return layer.mlp(self.stream(self._model.graph.sources(nodes[0], self._circuit)))
+        return layer.emit({node.head: self._head(node) for node in nodes})
+
+    def _head(self, node: Node) -> Tensor:
+        sources = self._model.graph.sources(node, self._circuit)
+        if (node.layer, sources) not in self._attended:
+            mixed = self._layers[node.layer].attend(self.stream(sources), self._tokens)
+            self._attended[node.layer, sources] = mixed
+        return self._attended[node.layer, sources][:, :, node.head]

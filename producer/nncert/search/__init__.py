@@ -1,0 +1,1 @@
+"""Searches for proofs and counterexamples. Nothing found here is trusted."""

@@ -1,0 +1,26 @@
+"""Task files. They are TOML; a certificate holds the same task as JSON."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from nncert.inputs import PathLike, read_toml
+from nncheck.formats.fields import Field
+from nncheck.specs.statements import parse_program
+from nncheck.specs.task import Task
+
+
+def load_task(task: PathLike) -> Task:
+    """Read a task file, or a built-in task by its name."""
+    field = read_toml(task, "task")
+    record = field.record("domain", "candidates", optional=["name", "reference", "invariance"])
+    statement: dict[str, Any] = {key: record[key].value for key in ("domain", "candidates")}
+    for key in ("reference", "invariance"):
+        if key in record:
+            statement[key] = _lines(record[key])
+    return Task(Field(statement, field.place))
+
+
+def _lines(program: Field) -> list[str]:
+    """Without comments and blank lines, which would change the statement's hash."""
+    return parse_program(program.text().splitlines(), program.place).lines

@@ -1,0 +1,77 @@
+"""AdamW on the candidate logits, until the whole domain has the recipe's margin."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from nncert.models.bridge import Batch, batches, choose_device, from_module, threads_for
+from nncert.models.transformer import Transformer
+from nncert.training.recipe import Recipe
+from nncheck.errors import BadInput
+from nncheck.models.model import Model
+from nncheck.specs.task import Task
+
+_CHECK_EVERY = 50
+
+
+class Training(NamedTuple):
+    model: Model
+    steps: int
+    margin: float
+    """The least margin over all tasks, measured in float32."""
+
+
+class _Examples:
+    """A task's domain with its answers."""
+
+    def __init__(self, task: Task, device: torch.device) -> None:
+        self._task = task
+        self._all = Batch.of(list(task.domain), device)
+        answers = [task.index[task.answer(tokens)] for tokens in self._all.inputs]
+        self._labels = torch.tensor(answers, device=device)
+        self._candidates = torch.tensor(task.candidates, device=device)
+
+    def loss(self, module: Transformer, batch_size: int) -> Tensor:
+        logits = module(self._all.tokens, self._all.lengths)[:, self._candidates]
+        return functional.cross_entropy(logits, self._labels)
+
+    @torch.no_grad()
+    def margins(self, module: Transformer) -> Tensor:
+        parts = batches(self._all.inputs, self._task.domain.longest, module)
+        logits = torch.cat([module(p.tokens, p.lengths)[:, self._candidates] for p in parts])
+        labels = self._labels[:, None]
+        return logits.gather(1, labels)[:, 0] - logits.scatter(1, labels, -math.inf).amax(1)
+
+
+def fit(
+    recipe: Recipe, seed: int, device: str, progress: Callable[[int, int], None] | None = None
+) -> Training:
+    target = choose_device(device)
+    with torch.random.fork_rng(devices=[]), threads_for(recipe.architecture):
+        torch.default_generator.manual_seed(seed)
+        module = Transformer(recipe.architecture).to(target)
+        tasks = [_Examples(task, target) for task in recipe.tasks.values()]
+        optimizer = torch.optim.AdamW(
+            module.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay
+        )
+        step = 0
+        while True:
+            if step == recipe.max_steps or (step >= recipe.steps and step % _CHECK_EVERY == 0):
+                margin = min(float(task.margins(module).min()) for task in tasks)
+                if step == recipe.max_steps or margin > recipe.margin:
+                    return Training(from_module(module), step, margin)
+            loss = torch.stack([task.loss(module, recipe.batch_size) for task in tasks]).mean()
+            if not loss.isfinite():
+                raise BadInput(f"training diverged at step {step}; lower `learning_rate`")
+            optimizer.zero_grad()
+            loss.backward()  # type: ignore[no-untyped-call]
+            optimizer.step()
+            step += 1
+            if progress:
+                progress(step, recipe.steps if step <= recipe.steps else recipe.max_steps)
