@@ -1,0 +1,1 @@
+"""The certificate checker. It uses the standard library only; see `nncheck.checking`."""

@@ -1,0 +1,21 @@
+"""Proof-carrying certificates for neural networks. Each command is one of these functions."""
+
+from nncert.demonstration import demo
+from nncert.modelling import extract, import_model, train
+from nncert.proving import Proof, prove
+from nncheck.checking import check_certificate as check
+from nncheck.errors import BadInput
+from nncheck.verdicts import Finding, Report
+
+__all__ = [
+    "BadInput",
+    "Finding",
+    "Proof",
+    "Report",
+    "check",
+    "demo",
+    "extract",
+    "import_model",
+    "prove",
+    "train",
+]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Callable
+from fractions import Fraction
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -32,6 +33,11 @@ def _read(path: PathLike, language: str, parse: Callable[[str], Any]) -> Field:
 def read_json(path: PathLike) -> Field:
     """JSON from another tool. Its decimals stay text, so that each can be read exactly."""
     return _read(path, "JSON", lambda text: json.loads(text, parse_float=str))
+
+
+def exact_number(number: str | float | Fraction, name: str) -> Field:
+    """A number from a caller. A float counts as the decimal that it prints as."""
+    return Field(str(number).strip(), name)
 
 
 def _parse_toml(text: str) -> dict[str, Any]:

@@ -67,18 +67,22 @@ def _signals_held() -> Iterator[None]:
 
 def write_file(path: PathLike, data: bytes) -> None:
     path = Path(path)
-    require_file_path(path)
     with staged(path.parent) as scratch:
         (scratch / path.name).write_bytes(data)
 
 
-def require_file_path(path: PathLike, *inputs: PathLike) -> None:
-    """Refuse an output path that is a folder, or is one of the command's own inputs."""
+def prepare_file_path(path: PathLike, *inputs: PathLike) -> None:
+    """Before any long work: refuse a folder or one of the inputs, and make the parent folder."""
     if os.path.isdir(path) or Path(path).name in ("", ".."):
         raise BadInput(f"cannot write {path}: it is a folder")
     for source in inputs:
         if os.path.exists(path) and os.path.exists(source) and os.path.samefile(path, source):
             raise BadInput(f"cannot write {path}: it is an input of this command")
+    try:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=Path(path).parent).close()
+    except OSError as problem:
+        raise BadInput(f"cannot write {path}: {problem.strerror}") from None
 
 
 def json_bytes(value: Any) -> bytes:

@@ -52,7 +52,7 @@ def sparsemax(scores: Vector) -> Weights:
 
 
 def mix(weights: Weights, rows: Sequence[Vector], precision: Precision) -> Vector:
-    """The true weights average the rows' errors; the weights' error costs at most the largest row."""
+    """The true weights average the rows' errors. Their own error costs at most the largest row."""
     rows = aligned(rows)
     columns = zip(*[row.values for row in rows], strict=True)
     values = [sum(map(mul, weights.values, column)) for column in columns]

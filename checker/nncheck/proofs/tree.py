@@ -29,17 +29,9 @@ def _number(field: Field) -> Number:
     return number.numerator if number.denominator == 1 else number  # integers are much faster
 
 
-def _extended(scope: Conjunction, more: Conjunction) -> Conjunction:
-    """A new scope, so that an assumption is never seen outside its branch.
-
-    A name that is used again hides the older fact, which can only weaken the scope.
-    """
-    constraints = {**scope.constraints, **more.constraints}
-    return Conjunction(constraints, {**scope.disjunctions, **more.disjunctions})
-
-
 def _assuming(scope: Conjunction, name: Field, constraint: Constraint) -> Conjunction:
-    return _extended(scope, Conjunction({name.text(): constraint}))
+    """A new scope, so that an assumption is never seen outside its branch."""
+    return scope.extended(Conjunction({name.text(): constraint}))
 
 
 class _Replay:
@@ -67,14 +59,14 @@ class _Replay:
         name, children = record["cases"].text(), record["then"].entries()
         if name not in scope.disjunctions:
             self._reject(f"the disjunction {quoted(name)} is not in scope")
-        cases = scope.disjunctions[name]
+        cases = scope.disjunctions[name]()
         for label in children:
             if label not in cases:
                 self._reject(f"the disjunction {quoted(name)} has no case {quoted(label)}")
         for label, case in cases.items():
             if label not in children:
                 self._reject(f"the split on {quoted(name)} omits the case {quoted(label)}")
-            self.node(children[label], _extended(scope, case), depth)
+            self.node(children[label], scope.extended(case), depth)
 
     def _split(self, field: Field, scope: Conjunction, depth: int) -> None:
         """An inequality holds or it does not. The checker derives the second child itself."""

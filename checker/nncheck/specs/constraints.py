@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from fractions import Fraction
 from types import MappingProxyType
 from typing import Literal, NamedTuple
@@ -30,7 +30,16 @@ class Conjunction(NamedTuple):
     """Every constraint holds, and at least one case of each disjunction does."""
 
     constraints: Mapping[str, Constraint]
-    disjunctions: Mapping[str, Mapping[str, Conjunction]] = MappingProxyType({})
+    disjunctions: Mapping[str, Disjunction] = MappingProxyType({})
+
+    def extended(self, more: Conjunction) -> Conjunction:
+        """A name that is used again hides the older fact, which can only weaken the result."""
+        constraints = {**self.constraints, **more.constraints}
+        return Conjunction(constraints, {**self.disjunctions, **more.disjunctions})
+
+
+Disjunction = Callable[[], Mapping[str, Conjunction]]
+"""The named cases, built only when a proof splits on them."""
 
 
 class Variable(NamedTuple):

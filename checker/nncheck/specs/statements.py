@@ -108,7 +108,10 @@ class _Parser:
         return line
 
     def _next_is(self, indent: str, word: str) -> bool:
-        return bool(self._lines) and (self._lines[0].indent, self._lines[0].peek()) == (indent, word)
+        return bool(self._lines) and (self._lines[0].indent, self._lines[0].peek()) == (
+            indent,
+            word,
+        )
 
     def _block(self, indent: str, known: set[str], depth: int) -> Block:
         statements: Block = ()

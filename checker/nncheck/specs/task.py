@@ -6,19 +6,22 @@ from nncheck.formats.fields import Field
 from nncheck.specs.domain import Domain, Tokens, parse_token_set, show, show_set
 from nncheck.specs.program import Program, Values
 
+PROGRAMS = ("reference", "invariance")
+
 
 class Task:
     def __init__(self, field: Field) -> None:
         """Read a task, and refuse one about which a claim would be empty or meaningless."""
         self.field = field
-        record = field.record("domain", "candidates", optional=["reference", "invariance"])
+        record = field.record("domain", "candidates", optional=PROGRAMS)
         self.domain = Domain(record["domain"])
         self.candidates = parse_token_set(record["candidates"])
         if len(self.candidates) < 2:
             record["candidates"].fail("one candidate always wins; give at least two")
         self.index = {token: index for index, token in enumerate(self.candidates)}
-        self._reference = Program(record["reference"]) if "reference" in record else None
-        self._relation = Program(record["invariance"]) if "invariance" in record else None
+        self.programs = {name: Program(record[name]) for name in PROGRAMS if name in record}
+        self._reference = self.programs.get("reference")
+        self._relation = self.programs.get("invariance")
         if self._reference and self._reference.syntax.results != 1:
             record["reference"].fail("the reference program must return one token")
         self.size = 0

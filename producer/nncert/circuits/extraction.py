@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from nncert.models.bridge import batches, choose_device, threads_for, to_module
+from nncert.models.bridge import batches, choose_device, leads, threads_for, to_module
 from nncheck.errors import BadInput
 from nncheck.models.circuit import Circuit
 from nncheck.models.model import Model
@@ -40,7 +40,7 @@ class Extraction(NamedTuple):
 
 def _leads(logits: Tensor, decisions: Tensor) -> tuple[Tensor, Tensor]:
     """How far each decision is ahead of its best rival, and whether that is clear of a tie."""
-    lead = logits.gather(1, decisions)[:, 0] - logits.scatter(1, decisions, -math.inf).amax(1)
+    lead = leads(logits, decisions)
     return lead, lead > _TIE * logits.abs().amax(1)
 
 
@@ -52,7 +52,7 @@ class _Pruner:
         self._batches = []
         for batch in batches(task.domain, task.domain.longest, self._module):
             logits = self._module(batch.tokens, batch.lengths)[:, self._candidates]
-            decisions = logits.argmax(1, keepdim=True)
+            decisions = logits.argmax(1)
             for index in (~_leads(logits, decisions)[1]).nonzero()[:1]:
                 tokens = show(batch.inputs[int(index)])
                 raise BadInput(f"the model has no decision to keep on {tokens}: it is a tie")
@@ -71,12 +71,12 @@ class _Pruner:
         divergence, margin = 0.0, math.inf
         for index, (batch, whole, decisions) in enumerate(self._batches):
             logits = self._module(batch.tokens, batch.lengths, circuit)[:, self._candidates]
-            leads, clear = _leads(logits, decisions)
+            lead, clear = _leads(logits, decisions)
             if not clear.all():
                 self._batches.insert(0, self._batches.pop(index))  # likely to fail again
                 return None
             divergence += float((whole.exp() * (whole - logits.log_softmax(1))).sum())
-            margin = min(margin, float(leads.min()))
+            margin = min(margin, float(lead.min()))
         return Score(max(divergence, 0) / self._size, margin)
 
     def trial(self, threshold: float) -> Trial:
@@ -104,6 +104,8 @@ def extract_circuit(
     progress: Callable[[int, int], None] | None = None,
 ) -> Extraction:
     """Prune at each threshold, and prefer the fewest edges, then the widest margin."""
+    architecture = model.architecture
+    task.require_fit(architecture.vocabulary, architecture.context, architecture.outputs)
     thresholds = thresholds or THRESHOLDS
     if not all(threshold >= 0 for threshold in thresholds):
         raise BadInput("a threshold must be a number that is not negative")

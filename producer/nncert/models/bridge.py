@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
@@ -89,3 +90,9 @@ def batches(inputs: Iterable[Tokens], longest: int, module: Transformer) -> Iter
     stream = iter(inputs)
     while chunk := list(islice(stream, size)):
         yield Batch.of(chunk, device)
+
+
+def leads(logits: Tensor, index: Tensor) -> Tensor:
+    """How far the indexed logit of each row is ahead of the best other one."""
+    index = index[:, None]
+    return logits.gather(1, index)[:, 0] - logits.scatter(1, index, -math.inf).amax(1)

@@ -34,6 +34,14 @@ def make_model(architecture: Any, tensors: Mapping[str, Any], weights: File) -> 
     return Model(File.of(DESCRIPTION, data), weights)
 
 
+def require_model_path(folder: PathLike) -> None:
+    """An older model may be replaced. Weights that are not part of one are someone's own."""
+    if Path(folder).exists() and not Path(folder).is_dir():
+        raise BadInput(f"cannot write the model folder {folder}: it is a file")
+    if Path(folder, WEIGHTS).exists() and not Path(folder, DESCRIPTION).exists():
+        raise BadInput(f"cannot write to {folder}: it would replace another tool's {WEIGHTS}")
+
+
 def save_model(model: Model, folder: PathLike) -> None:
     with staged(folder) as scratch:
         (scratch / WEIGHTS).write_bytes(model.weights.data)

@@ -53,7 +53,9 @@ class Layer(nn.Module):
 
     def emit(self, heads: dict[int, Tensor]) -> Tensor:
         """What these heads add to a reader's input, with the output bias once."""
-        weight = self.output.weight.unflatten(1, (self.architecture.heads, -1))[:, list(heads)]
+        weight = self.output.weight.view(self.architecture.width, self.architecture.heads, -1)[
+            :, list(heads)
+        ]
         mixed = torch.cat(list(heads.values()), -1)
         return functional.linear(mixed, weight.flatten(1), self.output.bias)
 
@@ -84,6 +86,9 @@ class Transformer(nn.Module):
         run = Run(self, tokens, circuit)
         stream = run.stream(self.graph.sources(self.graph.logits, circuit))
         residual = stream[torch.arange(len(tokens), device=tokens.device), lengths - 1]
+        return self.read_out(residual)
+
+    def read_out(self, residual: Tensor) -> Tensor:
         logits: Tensor = self.unembedding(self.final_norm(residual))
         return logits
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from nncert.models.bridge import Batch, batches, choose_device, from_module, threads_for
+from nncert.models.bridge import Batch, batches, choose_device, from_module, leads, threads_for
 from nncert.models.transformer import Transformer
 from nncert.training.recipe import Recipe
 from nncheck.errors import BadInput
@@ -36,17 +35,23 @@ class _Examples:
         answers = [task.index[task.answer(tokens)] for tokens in self._all.inputs]
         self._labels = torch.tensor(answers, device=device)
         self._candidates = torch.tensor(task.candidates, device=device)
+        labels = self._labels.cpu()
+        self._cumulative = (1 / labels.bincount().double())[labels].cumsum(0)
 
     def loss(self, module: Transformer, batch_size: int) -> Tensor:
-        logits = module(self._all.tokens, self._all.lengths)[:, self._candidates]
-        return functional.cross_entropy(logits, self._labels)
+        """On the whole domain if it fits, else on a sample in which the answers are balanced."""
+        tokens, lengths, labels = self._all.tokens, self._all.lengths, self._labels
+        if len(labels) > batch_size:
+            draws = torch.rand(batch_size, dtype=torch.float64) * self._cumulative[-1]
+            rows = torch.searchsorted(self._cumulative, draws).to(labels.device)
+            tokens, lengths, labels = tokens[rows], lengths[rows], labels[rows]
+        return functional.cross_entropy(module(tokens, lengths)[:, self._candidates], labels)
 
     @torch.no_grad()
     def margins(self, module: Transformer) -> Tensor:
         parts = batches(self._all.inputs, self._task.domain.longest, module)
         logits = torch.cat([module(p.tokens, p.lengths)[:, self._candidates] for p in parts])
-        labels = self._labels[:, None]
-        return logits.gather(1, labels)[:, 0] - logits.scatter(1, labels, -math.inf).amax(1)
+        return leads(logits, self._labels)
 
 
 def fit(

@@ -1,0 +1,146 @@
+"""Robustness: no small change of the final residual alters a decision."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from fractions import Fraction
+
+from nncheck.arithmetic.decimals import above, below, exactly
+from nncheck.arithmetic.vectors import Interval, Precision, Vector, subtract
+from nncheck.claims.claim import Claim, extended
+from nncheck.claims.regions import Regions
+from nncheck.claims.subject import Subject, is_positive, margin, refine
+from nncheck.claims.tally import Tally
+from nncheck.errors import Rejected
+from nncheck.formats.fields import Field
+from nncheck.models.read_out import ReadOut
+from nncheck.specs.domain import Tokens, show
+from nncheck.verdicts import Finding
+
+
+def wins_at(subject: Subject, residual: Vector, decision: int) -> bool:
+    """Whether a candidate is strictly ahead if the final residual is this one."""
+
+    def wins(precision: Precision) -> bool:
+        logits = subject.evaluator(subject.circuit, precision).read_out(residual)
+        return is_positive(margin(logits, subject.task.index[decision]))
+
+    return next(refine(wins))
+
+
+class Robustness(Claim):
+    """Each input gets a radius within which its decision holds.
+
+    Through BandNorm it comes from proved regions; otherwise from a formula that needs no evidence.
+    """
+
+    kind = "robustness"
+
+    def read(self, claim: Field) -> None:
+        subject = self.subject
+        self._epsilon = claim.record("kind", "epsilon")["epsilon"].non_negative()
+        self.statement = (
+            f"On each of the {subject.task.size} inputs, no change of at most "
+            f"{exactly(self._epsilon)} in each coordinate of the final residual of "
+            f"{subject.name} alters the decision or makes it a tie."
+        )
+        self._read_out = ReadOut(subject.model, subject.task.candidates)
+        by_regions = ["radius", "regions"] if self._read_out.jumps else []
+        record = self._record = self.evidence.record(optional=[*by_regions, "counterexample"])
+        self._radius = record["radius"].non_negative() if "radius" in record else Fraction(0)
+        self._regions = Regions(record.get("regions"), subject.task, self._read_out)
+        self._attack: tuple[Tokens, Interval] | None = None
+        self._leaves = 0
+
+    def replay(self) -> Finding | None:
+        self._leaves = self._regions.check_proofs()
+        if "counterexample" in self._record:
+            self._attack = self._replay_attack(self._record["counterexample"])
+        return None
+
+    def _replay_attack(self, field: Field) -> tuple[Tokens, Interval]:
+        """An exact point at which an input's decision does not win, and how far away it is."""
+        subject, record = self.subject, field.record("input", "residual")
+        tokens = subject.member(record["input"])
+        entries = record["residual"].items(length=subject.model.architecture.width)
+        point = Vector.of([entry.rational() for entry in entries])
+        decision = subject.decision(tokens, subject.circuit)
+        if decision is None:
+            return tokens, Interval(Fraction(0), Fraction(0))
+        if wins_at(subject, point, decision):
+            raise Rejected(f"counterexample {show(tokens)}: {decision} still wins at its residual")
+        distances = subject.answers(
+            tokens, subject.circuit, lambda output: subtract(point, output.residual).size()
+        )
+        for distance in distances:
+            if not distance.lower <= self._epsilon < distance.upper:
+                break
+        return tokens, distance
+
+    def visit(self, tokens: Tokens, tally: Tally) -> None:
+        subject = self.subject
+        decision = subject.decision(tokens, subject.circuit)
+        sizes = subject.answers(tokens, subject.circuit, lambda output: output.residual.size())
+        tally.lower("-size", tokens, (Interval(-upper, -lower) for lower, upper in sizes))
+        if decision is None:
+            tally.lower("radius", tokens, [Interval(Fraction(0), Fraction(0))])
+            tally.failures.add(tokens, "a tie without any change")
+        elif self._read_out.jumps:
+            self._visit_regions(tokens, decision, tally)
+        else:
+            self._visit_formula(tokens, decision, tally)
+
+    def _visit_regions(self, tokens: Tokens, decision: int, tally: Tally) -> None:
+        radius, subject = self._radius, self.subject
+        residuals = subject.answers(tokens, subject.circuit, lambda output: output.residual)
+        if radius and not any(self._regions.cover(r, radius, decision) for r in residuals):
+            raise Rejected(f"no region holds the ball of radius {exactly(radius)} at its residual")
+        tally.lower("radius", tokens, [Interval(radius, radius)])
+        if radius < self._epsilon:  # the regions cover the closed ball
+            tally.shortfalls += 1
+
+    def _visit_formula(self, tokens: Tokens, decision: int, tally: Tally) -> None:
+        subject, index = self.subject, self.subject.task.index[decision]
+        if self._read_out.is_constant(index):
+            return
+
+        def radii() -> Iterator[Interval]:
+            return subject.answers(
+                tokens, subject.circuit, lambda o: self._read_out.radius(o, index)
+            )
+
+        tally.lower("radius", tokens, radii())
+        for lower, upper in radii():
+            if self._epsilon < lower:  # the formula covers the open ball
+                return
+            if upper <= self._epsilon:
+                if self._read_out.is_linear:
+                    tally.failures.add(tokens, f"a change of {above(upper, 6)} undoes {decision}")
+                    return
+                break
+        tally.shortfalls += 1
+
+    def conclude(self, tally: Tally) -> Finding:
+        details, figures = [], {}
+        if self._attack:
+            tokens, distance = self._attack
+            words = f"a change of {above(distance.upper, 6)} undoes the decision"
+            figures["counterexample_distance"] = above(distance.upper)
+            if distance.upper > self._epsilon:
+                details.append(f"beyond epsilon, {words} on {show(tokens)}")
+            elif not tally.failures.count:
+                tally.failures.add(tokens, words)
+        if "radius" in tally.least and not tally.doubts.count:
+            radius, size = tally.least["radius"].bound, -tally.least["-size"].bound
+            figures |= {"min_radius": below(max(radius, Fraction(0))), "residual_size": above(size)}
+            details.insert(
+                0,
+                f"every change below {figures['min_radius']} keeps every decision; "
+                f"the residual's coordinates reach {above(size, 4)}",
+            )
+        if self._leaves:
+            details.append(f"proved regions: {len(self._regions)}, with {self._leaves} leaves")
+        if tally.shortfalls and not tally.failures.count:
+            words = "the proved radius falls short of epsilon, and no counterexample is within it"
+            return self.finding("undecided", [words, *details], **figures)
+        return extended(super().conclude(tally), details, **figures)

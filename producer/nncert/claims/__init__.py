@@ -1,0 +1,22 @@
+"""One file for each kind of claim, as in the checker. Each finds that claim's evidence."""
+
+from collections.abc import Callable
+
+from nncert.claims import (
+    edge_necessity,
+    equivalence,
+    faithfulness,
+    invariance,
+    minimality,
+    robustness,
+)
+from nncert.claims.job import Evidence, Job
+
+SEARCHES: dict[str, Callable[[Job], Evidence]] = {
+    "equivalence": equivalence.find,
+    "invariance": invariance.find,
+    "edge_necessity": edge_necessity.find,
+    "robustness": robustness.find,
+    "faithfulness": faithfulness.find,
+    "minimality": minimality.find,
+}

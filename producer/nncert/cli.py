@@ -1,0 +1,162 @@
+"""The `nncert` command. Each subcommand is a thin call of a public function."""
+
+import json
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import nncert
+from nncert.report import terminal
+from nncheck.errors import BadInput, printable
+from nncheck.verdicts import EXIT_STATUS, prevailing
+
+app = typer.Typer(
+    help="Train, extract and prove. `nncheck` checks the certificates.",
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder.")]
+Output = Annotated[Path, typer.Option("-o", "--output", help="Where to write the result.")]
+Task = Annotated[
+    str, typer.Option("--task", help="A task file, or a built-in such as quote_close.")
+]
+Seed = Annotated[int, typer.Option(help="The seed of the initial weights.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(metadata.version("nncert"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def demo(output: Output = Path("demo"), seed: Seed = 0, device: Device = "auto") -> int:
+    """Train a small model, extract two circuits, prove four claims about each, and check them."""
+    with terminal.stages() as stage:
+        proofs = nncert.demo(output, seed=seed, device=device, stage=stage)
+    for proof in proofs:
+        terminal.show_proof(proof)
+    return EXIT_STATUS[prevailing(proof.report.verdict for proof in proofs)]
+
+
+@app.command()
+def train(
+    recipe: Annotated[str, typer.Argument(help="A recipe file, or a built-in such as small.")],
+    output: Output,
+    seed: Seed = 0,
+    steps: Annotated[int | None, typer.Option(help="Train for exactly this many steps.")] = None,
+    device: Device = "auto",
+) -> None:
+    """Train a model by a recipe."""
+    with terminal.stages() as stage:
+        training = nncert.train(
+            recipe, output, seed=seed, steps=steps, device=device, progress=stage("training")
+        )
+    terminal.show_model(training.model, output)
+    terminal.say(f"  {training.steps} steps, least margin {training.margin:.4g} in float32")
+
+
+@app.command("import")
+def import_model(
+    source: Annotated[Path, typer.Argument(help="An smt_weights.json file.")], output: Output
+) -> None:
+    """Make a model folder from another tool's weights."""
+    terminal.show_model(nncert.import_model(source, output), output)
+
+
+@app.command()
+def extract(
+    model: ModelFolder,
+    task: Task,
+    output: Output,
+    threshold: Annotated[
+        list[float] | None, typer.Option(help="A KL threshold to try; repeat it for a sweep.")
+    ] = None,
+    device: Device = "auto",
+) -> None:
+    """Prune a model to a circuit that keeps every decision. Writes JSON, and DOT beside it."""
+    with terminal.stages() as stage:
+        extraction = nncert.extract(
+            model, task, output, thresholds=threshold, device=device, progress=stage("extracting")
+        )
+    terminal.show_extraction(extraction, output)
+
+
+@app.command()
+def prove(
+    model: ModelFolder,
+    task: Task,
+    output: Output,
+    circuit: Annotated[Path | None, typer.Option(help="Prove claims about this circuit.")] = None,
+    claims: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="A,B",
+            help="Any of equivalence, invariance, edge_necessity, robustness, faithfulness and "
+            "minimality. The default is the first four with a circuit, else equivalence.",
+        ),
+    ] = None,
+    epsilon: Annotated[str, typer.Option(help="The size of a change, for robustness.")] = "0.01",
+    timeout: Annotated[float, typer.Option(help="Seconds for the search for a radius.")] = 120,
+    jobs: Annotated[int, typer.Option(help="Processes for the check.")] = 1,
+    device: Device = "auto",
+    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+) -> int:
+    """Prove or refute claims, check the result, and write the certificate."""
+    kinds = None if claims is None else ",".join(claims).replace(",", " ").split()
+    with terminal.stages() as stage:
+        proof = nncert.prove(
+            model,
+            task,
+            output,
+            circuit=circuit,
+            claims=kinds,
+            epsilon=epsilon,
+            timeout=timeout,
+            jobs=jobs,
+            device=device,
+            progress=stage("proving"),
+        )
+    if as_json:
+        differences = {"float32_differences": proof.float32_differences}
+        print(json.dumps(proof.report.as_json() | differences))
+    else:
+        terminal.show_proof(proof)
+    return proof.report.exit_status
+
+
+def _fail(cause: str) -> int:
+    print(f"ERROR  {printable(cause)}", file=sys.stderr)
+    return EXIT_STATUS["error"]
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
+    try:
+        return int(app(args=arguments, prog_name="nncert", standalone_mode=False) or 0)
+    except BadInput as problem:
+        return _fail(str(problem))
+    except typer.Abort:
+        return 130
+    except Exception as problem:
+        if hasattr(problem, "format_message"):  # a wrong call
+            return _fail(f"{problem.format_message()} (see --help)")
+        return _fail(f"nncert stopped on {type(problem).__name__}: {problem}")

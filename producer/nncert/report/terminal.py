@@ -1,0 +1,68 @@
+"""What the commands show in a terminal. Results go to stdout, and progress to stderr."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from nncert.inputs import PathLike
+from nncert.proving import Proof
+from nncheck.claims.passes import Progress
+from nncheck.errors import printable
+from nncheck.models.circuit import show_edges
+from nncheck.models.model import Model
+from nncheck.printing import theorem
+from nncheck.specs.domain import show
+
+if TYPE_CHECKING:
+    from nncert.circuits.extraction import Extraction
+
+
+@contextmanager
+def stages() -> Iterator[Callable[[str], Progress]]:
+    """A progress bar for each stage that is begun. They vanish at the end."""
+    import rich.progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    with rich.progress.Progress(
+        console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False
+    ) as bars:
+
+        def begin(name: str) -> Progress:
+            bar = bars.add_task(name, total=None)
+            return lambda done, total: bars.update(bar, completed=done, total=total)
+
+        yield begin
+
+
+def say(text: str) -> None:
+    print(printable(text))
+
+
+def show_model(model: Model, folder: PathLike) -> None:
+    say(f"wrote {folder}")
+    for line in model.architecture.describe():
+        say(f"  {line}")
+    say(f"  weights sha256 {model.weights.sha256}")
+    say(f"  description sha256 {model.description.sha256}")
+
+
+def show_extraction(extraction: Extraction, path: PathLike) -> None:
+    say("threshold  edges  divergence  margin")
+    for threshold, circuit, (divergence, margin) in extraction.sweep:
+        say(f"{threshold:<9g}  {len(circuit):<5}  {divergence:<10.3g}  {margin:.4g}")
+    say(f"wrote {path}: {show_edges(extraction.best.circuit)}")
+
+
+def show_proof(proof: Proof) -> None:
+    print(theorem(proof.report))
+    differences = proof.float32_differences
+    if differences:
+        outcome = f"{len(differences)} decisions differ, the first on {show(differences[0])}"
+    else:
+        outcome = "no decision differs"
+    say(f"float32 in torch (evidence, not proof): {outcome}")
+    if proof.report.verdict == "rejected":
+        say("no certificate was written")
