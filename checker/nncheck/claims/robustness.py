@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from fractions import Fraction
 
-from nncheck.arithmetic.decimals import above, below, exactly
+from nncheck.arithmetic.decimals import above, below, exactly, round_up
 from nncheck.arithmetic.vectors import Interval, Precision, Vector, subtract
 from nncheck.claims.claim import Claim, extended
 from nncheck.claims.regions import Regions
@@ -73,7 +73,8 @@ class Robustness(Claim):
             tokens, subject.circuit, lambda output: subtract(point, output.residual).size()
         )
         for distance in distances:
-            if not distance.lower <= self._epsilon < distance.upper:
+            tight = round_up(distance.lower) == round_up(distance.upper)
+            if tight and not distance.lower <= self._epsilon < distance.upper:
                 break
         return tokens, distance
 

@@ -1,18 +1,21 @@
-"""Search for a split tree: Z3 tries each case, and its UNSAT cores become the leaves."""
+"""Search for a split tree. Z3 closes each case, and its UNSAT cores become the leaves."""
 
 from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 from nncert.search.multipliers import farkas_multipliers
+from nncert.search.scout import Scout
 from nncert.search.solver import Solver
 from nncheck.specs.constraints import Conjunction, Constraint, System
 
-Point = Mapping[str, Fraction]
+Point = Mapping[str, Fraction] | Mapping[str, float]
+_NOISE = 1e-7
+_TRIED_SPLITS = 6
 
 
 class Solution(Exception):
@@ -23,7 +26,20 @@ class Solution(Exception):
 
 
 class Exhausted(Exception):
-    """The search ran out of time or of solver calls."""
+    """The search ran out of time or of cases."""
+
+
+class Strategy(NamedTuple):
+    """What the search is told about a system. None of it affects soundness."""
+
+    goal: str = ""
+    """The constraint that a solution should satisfy with the most room."""
+    first: Sequence[str] = ()
+    """Disjunctions to split before anything is solved."""
+    solves: Callable[[Point], bool] = lambda _: False
+    """Recognises a point that settles the question, although some cases are still open."""
+    always_try: Sequence[str] = ()
+    """Disjunctions that are worth trying as a split, however near the point is to a case."""
 
 
 class _Subtree(NamedTuple):
@@ -32,7 +48,7 @@ class _Subtree(NamedTuple):
     """The constraints and disjunctions that it takes from its scope."""
 
 
-def _violation(case: Conjunction, point: Mapping[str, float]) -> float:
+def _violation(case: Conjunction, point: Point) -> float:
     total = 0.0
     for terms, relation, bound in case.constraints.values():
         excess = sum(float(c) * point[name] for name, c in terms.items()) - float(bound)
@@ -48,19 +64,27 @@ def _holds(case: Conjunction, point: Point) -> bool:
     return True
 
 
+def _children(scope: Conjunction, name: str) -> dict[str, Conjunction]:
+    others = {other: cases for other, cases in scope.disjunctions.items() if other != name}
+    rest = Conjunction(scope.constraints, others)
+    return {label: rest.extended(case) for label, case in scope.disjunctions[name]().items()}
+
+
 class TreeSearch:
+    """A draft of the tree is found in floats, since most attempts end in a solution instead."""
+
     def __init__(
         self,
         solver: Solver,
         system: System,
-        solves: Callable[[Point], bool],
+        strategy: Strategy,
         deadline: float = math.inf,
-        calls: float = math.inf,
+        cases: float = math.inf,
     ) -> None:
-        """`solves` recognises a point that settles the question, even if it is only relaxed."""
-        self._solver, self._system, self._solves = solver, system, solves
-        self._deadline, self._limit = deadline, calls
-        self.calls = 0
+        self._solver, self._system, self._strategy = solver, system, strategy
+        self._scout = Scout(system.variables, strategy.goal)
+        self._deadline, self._limit = deadline, cases
+        self.cases = 0
         self._bounds = {}
         for name, (lower, upper, _) in system.variables.items():
             if lower is not None:
@@ -68,52 +92,81 @@ class TreeSearch:
             if upper is not None:
                 self._bounds[f"{name} <= upper"] = Constraint({name: 1}, "<=", upper)
 
-    def run(self) -> dict[str, Any]:
-        """A tree that the checker accepts. Raises Solution or Exhausted if there is none."""
-        with self._solver.frame():
-            self._solver.declare(self._system.variables)
-            root = Conjunction(self._bounds).extended(self._system.formula)
-            return self._enter(root, Conjunction({}), {}).node
+    def draft(self) -> dict[str, Any]:
+        """A tree whose cores are guesses. Raises Solution or Exhausted if there is none."""
+        return self._explore(self._system.formula, exact=False).node
 
-    def _enter(self, case: Conjunction, scope: Conjunction, literals: dict[str, str]) -> _Subtree:
-        if self.calls >= self._limit or time.monotonic() > self._deadline:
+    def certify(self, draft: dict[str, Any]) -> dict[str, Any]:
+        """A tree that the checker accepts. Raises Solution if the draft was wrong."""
+        self._deadline = self._limit = math.inf
+        return self._certify(draft, self._system.formula)
+
+    def _certify(self, node: dict[str, Any], scope: Conjunction) -> dict[str, Any]:
+        if "cases" in node:
+            children = _children(scope, node["cases"])
+            then = {label: self._certify(node["then"][label], s) for label, s in children.items()}
+            return {**node, "then": then}
+        if "multipliers" in node:
+            return node
+        return (self._leaf(node["core"], scope) or self._explore(scope, exact=True)).node
+
+    def _known(self, scope: Conjunction) -> dict[str, Constraint]:
+        return self._bounds | dict(scope.constraints)
+
+    def _explore(self, scope: Conjunction, exact: bool) -> _Subtree:
+        for name in self._strategy.first:
+            if name in scope.disjunctions:
+                return self._split(scope, name, list(scope.disjunctions[name]()), exact)
+        if self.cases >= self._limit or time.monotonic() > self._deadline:
             raise Exhausted
-        self.calls += 1
-        with self._solver.frame():
-            literals = literals | self._solver.add(case.constraints)
-            scope = scope.extended(case)
-            core = self._solver.core(literals)
-            if core is not None:
-                return self._leaf(core, scope, literals)
-            point = self._solver.point()
-            if self._solves(point):
+        self.cases += 1
+        guess = self._scout.guess(self._known(scope))
+        if guess.core and not exact:
+            return _Subtree({"core": guess.core}, frozenset(guess.core))
+        if guess.core and (leaf := self._leaf(guess.core, scope)):
+            return leaf
+        names = self._unsatisfied(guess.point, scope, exact=False) if guess.point else []
+        if not names:
+            answer = self._solver.solve(self._known(scope))
+            if isinstance(answer, list):
+                return self._multiplied(answer, scope)
+            point = dict.fromkeys(self._system.variables, Fraction(0)) | answer
+            names = self._unsatisfied(point, scope, exact=True)
+            if not names:
                 raise Solution(point)
-            return self._split(point, scope, literals)
+        return self._split(scope, *self._best_split(scope, names, guess.room), exact)
 
-    def _choose(self, point: Point, scope: Conjunction) -> tuple[str, list[str]]:
-        """The disjunction that the point is furthest from, with its nearest case first."""
-        rough = {name: float(value) for name, value in point.items()}
+    def _unsatisfied(self, point: Point, scope: Conjunction, exact: bool) -> list[str]:
+        """The disjunctions that the point does not satisfy, the furthest first."""
+        if self._strategy.solves(point):
+            raise Solution(point)
         distances = {
-            name: {label: _violation(case, rough) for label, case in cases().items()}
+            name: min(_violation(case, point) for case in cases().values())
             for name, cases in scope.disjunctions.items()
+            if not (exact and any(_holds(case, point) for case in cases().values()))
         }
-        ranked = sorted(distances, key=lambda name: -min(distances[name].values()))
-        for name in ("rival", "regime"):
-            if name in distances:
-                return name, sorted(distances[name], key=distances[name].__getitem__)
-        for name in ranked:
-            if not any(_holds(case, point) for case in scope.disjunctions[name]().values()):
-                return name, sorted(distances[name], key=distances[name].__getitem__)
-        raise Solution(point)
+        names = [name for name, distance in distances.items() if exact or distance > _NOISE]
+        return sorted(names, key=lambda name: -distances[name])
 
-    def _split(self, point: Point, scope: Conjunction, literals: dict[str, str]) -> _Subtree:
-        name, labels = self._choose(point, scope)
-        cases = scope.disjunctions[name]()
-        others = {other: d for other, d in scope.disjunctions.items() if other != name}
+    def _best_split(
+        self, scope: Conjunction, names: list[str], room: float
+    ) -> tuple[str, list[str]]:
+        """Of a few splits, the one whose cases leave the least room, with the roomiest first."""
+        favoured = [name for name in self._strategy.always_try if name in scope.disjunctions]
+        options = []
+        for name in dict.fromkeys([*names[:_TRIED_SPLITS], *favoured]):
+            children = _children(scope, name)
+            rooms = {label: self._scout.guess(self._known(s)).room for label, s in children.items()}
+            work = sum(16 ** (r / max(r, room)) if r > 0 else 0.5 for r in rooms.values())
+            if len(rooms) > 1:
+                options.append((work, name, sorted(rooms, key=lambda label: -rooms[label])))
+        return min(options, key=lambda option: option[0])[1:]
+
+    def _split(self, scope: Conjunction, name: str, labels: Sequence[str], exact: bool) -> _Subtree:
+        cases, scopes = scope.disjunctions[name](), _children(scope, name)
         children, uses = {}, frozenset([name])
         for label in labels:
-            case = cases[label]
-            child = self._enter(case, Conjunction(scope.constraints, others), literals)
+            child, case = self._explore(scopes[label], exact), cases[label]
             inherited = child.uses - case.constraints.keys() - case.disjunctions.keys()
             if inherited == child.uses:
                 return child  # it does not depend on its case, so the split is not needed
@@ -121,14 +174,21 @@ class TreeSearch:
             uses = uses.union(inherited)
         return _Subtree({"cases": name, "then": {label: children[label] for label in cases}}, uses)
 
-    def _leaf(self, core: list[str], scope: Conjunction, literals: dict[str, str]) -> _Subtree:
-        untried = list(core)
-        while (multipliers := farkas_multipliers([scope.constraints[n] for n in core])) is None:
+    def _leaf(self, guessed: list[str], scope: Conjunction) -> _Subtree | None:
+        known = self._known(scope)
+        needed = {name: known[name] for name in guessed}
+        core = self._solver.solve(needed)
+        return self._multiplied(core, scope) if isinstance(core, list) else None
+
+    def _multiplied(self, core: list[str], scope: Conjunction) -> _Subtree:
+        """Shrink the core until it is minimal, which is when its multipliers are unique."""
+        known, untried = self._known(scope), list(core)
+        while (multipliers := farkas_multipliers([known[name] for name in core])) is None:
             dropped = untried.pop()
-            smaller = self._solver.core({n: literals[n] for n in core if n != dropped})
-            if smaller is not None:
+            smaller = self._solver.solve({name: known[name] for name in core if name != dropped})
+            if isinstance(smaller, list):
                 core, untried = smaller, [name for name in untried if name in smaller]
-        # The checker bounds what is left over the box itself, so the box needs no multipliers.
+        # The checker bounds what is left over the box itself, so its own leaves need not name it.
         used = {n: m for n, m in zip(core, multipliers, strict=True) if m and n not in self._bounds}
         node = {"core": list(used), "multipliers": list(map(str, used.values()))}
         return _Subtree(node, frozenset(used))

@@ -7,23 +7,24 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from nncert.search.cases import Exhausted, Point, Solution, TreeSearch
+from nncert.search.cases import Exhausted, Point, Solution, Strategy, TreeSearch
 from nncert.search.residuals import Residuals
 from nncert.search.solver import Solver
-from nncheck.arithmetic.decimals import exactly, round_down
+from nncheck.arithmetic.decimals import exactly, round_up
 from nncheck.arithmetic.vectors import Interval
 from nncheck.claims.subject import Subject
 from nncheck.models.read_out import ReadOut
 
 _TOLERANCE = Fraction(9902, 10000)
 _SMALLEST = Fraction(1, 2**64)
-"""Below this a residual is taken to sit on a jump, where no radius holds."""
-_GROUP_CALLS = 60
+"""A counterexample this near to a residual, or to the ball at epsilon, is taken to touch it."""
+_GROUP_CASES = 60
 
 
 class _Region(NamedTuple):
     decision: int
     box: list[Interval]
+    search: TreeSearch
     proof: dict[str, Any]
     radius: Fraction
     rows: Sequence[int]
@@ -41,12 +42,12 @@ class RadiusSearch:
         self._read_out = ReadOut(subject.model, subject.task.candidates)
         self._solver = Solver()
         self._regions: list[_Region] = []
-        self._radius = Fraction(0)
+        self._radius, self._exact = Fraction(0), False
         self._covering: list[_Region] = []
         # A ball this large holds a point with each output that BandNorm has, or nearly so.
         size = max(residual.enclosure.size().upper for residual in residuals.all)
         self._largest = max(
-            round_down(size + subject.model.architecture.norm.constants["high"], 2) * 2, epsilon
+            round_up(size + subject.model.architecture.norm.constants["high"], 2) * 2, epsilon
         )
 
     def _goal(self) -> Fraction:
@@ -55,17 +56,33 @@ class RadiusSearch:
             return self._largest
         if nearest.distance < _SMALLEST:
             return Fraction(0)
-        goal = -round_down(-nearest.distance * _TOLERANCE, 4)
-        return max(goal, self._epsilon) if self._epsilon < nearest.distance else goal
+        goal = round_up(nearest.distance * _TOLERANCE, 4)
+        return max(goal, self._epsilon) if self._epsilon + _SMALLEST < nearest.distance else goal
 
     def run(self, seconds: float) -> dict[str, Any]:
         """The evidence. Epsilon comes first, so that the verdict does not wait for the radius."""
         deadline = time.monotonic() + seconds
+        while True:
+            self._raise_radius(deadline)
+            try:
+                regions = [self._certified(region).as_json() for region in self._covering]
+            except Solution:  # floats were too coarse for this problem
+                self._exact, self._radius, self._regions, self._covering = True, Fraction(0), [], []
+            else:
+                return {"radius": exactly(self._radius), "regions": regions}
+
+    @staticmethod
+    def _certified(region: _Region) -> _Region:
+        return region._replace(proof=region.search.certify(region.proof))
+
+    def _raise_radius(self, deadline: float) -> None:
         too_slow, setbacks = None, 0
         while self._radius < (goal := self._goal()) and time.monotonic() < deadline:
-            radius, until = goal, (time.monotonic() + deadline) / 2
-            if setbacks % 3 == 2 or too_slow:
-                radius = -round_down(-(self._radius + min(goal, too_slow or goal)) / 2, 4)
+            # A solution is found much faster than a proof, so steps down start small and double.
+            halfway = (self._radius + min(goal, too_slow or goal)) / 2
+            stepped = 0 if too_slow else goal * (1 - Fraction(2**setbacks // 2, 100))
+            radius = min(round_up(max(halfway, Fraction(stepped)), 4), goal)
+            until = (time.monotonic() + deadline) / 2
             if self._radius < self._epsilon <= goal and not too_slow:
                 radius, until = self._epsilon, deadline
             try:
@@ -75,8 +92,8 @@ class RadiusSearch:
                 setbacks += 1
             except Exhausted:
                 too_slow = radius
-        regions = [region.as_json() for region in self._covering]
-        return {"radius": exactly(self._radius), "regions": regions}
+            if too_slow and self._radius > too_slow * _TOLERANCE:
+                too_slow = None  # with the time that is left, try for the goal once more
 
     def _cover(self, radius: Fraction, deadline: float) -> list[_Region]:
         """Regions for all residuals. The weakest goes first and alone; the others try groups."""
@@ -91,11 +108,12 @@ class RadiusSearch:
         self._regions = kept
         while pending:
             group = pending.pop()
+            box = self._box(group, radius)
             try:
-                kept.append(self._prove(group, radius, deadline))
+                kept.append(self._prove(group, box, radius, deadline))
             except (Solution, Exhausted) as stop:
                 if isinstance(stop, Solution):
-                    residuals.improve(group, self._coordinates(stop.point))
+                    residuals.improve(group, _coordinates(stop.point, box))
                 if len(group) == 1 or time.monotonic() > deadline:
                     raise
                 if residuals.nearest and residuals.nearest.distance <= radius:
@@ -112,9 +130,6 @@ class RadiusSearch:
         far = [row for row, side in zip(rows, sides, strict=True) if side != sides[0]]
         return [far, near] if far else [rows[1:], rows[:1]]
 
-    def _coordinates(self, point: Point) -> list[Fraction]:
-        return [point[f"x[{i}]"] for i in range(self._read_out.width)]
-
     def _box(self, rows: Sequence[int], radius: Fraction) -> list[Interval]:
         """Rounded outward to short decimals, by far less than the way to a counterexample."""
         nearest = self._residuals.nearest
@@ -130,13 +145,26 @@ class RadiusSearch:
             box.append(Interval(lower // step * step, -(-upper // step) * step))
         return box
 
-    def _prove(self, rows: Sequence[int], radius: Fraction, deadline: float) -> _Region:
-        decision, box = self._residuals.all[rows[0]].decision, self._box(rows, radius)
+    def _prove(
+        self, rows: Sequence[int], box: list[Interval], radius: Fraction, deadline: float
+    ) -> _Region:
+        decision = self._residuals.all[rows[0]].decision
         search = TreeSearch(
             self._solver,
             self._read_out.losing_points(box, self._index[decision]),
-            lambda point: self._residuals.loses(decision, self._coordinates(point)),
+            Strategy(
+                goal="margin",
+                first=("rival", "regime"),
+                always_try=("cut+", "cut-"),
+                solves=lambda point: self._residuals.loses(decision, _coordinates(point, box)),
+            ),
             deadline,
-            _GROUP_CALLS if len(rows) > 1 else float("inf"),
+            _GROUP_CASES if len(rows) > 1 else float("inf"),
         )
-        return _Region(decision, box, search.run(), radius, rows)
+        region = _Region(decision, box, search, search.draft(), radius, rows)
+        return self._certified(region) if self._exact else region
+
+
+def _coordinates(point: Point, box: Sequence[Interval]) -> list[Fraction]:
+    """Floats may have left the box by a little."""
+    return [min(max(Fraction(point[f"x[{i}]"]), a), b) for i, (a, b) in enumerate(box)]

@@ -1,12 +1,10 @@
-"""Z3 as an incremental solver for conjunctions of named linear constraints."""
+"""Z3 on a conjunction of named linear constraints: an exact solution, or an UNSAT core."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from fractions import Fraction
-from itertools import count
 
 import z3
 
@@ -27,59 +25,33 @@ def _numeral(number: Number) -> str:
 
 
 class Solver:
-    """Talks SMT-LIB to Z3, which is far faster from Python than building its terms one by one.
-
-    Each constraint is guarded by a literal, and holds in the checks that assume that literal.
-    """
+    """Talks SMT-LIB to Z3, which is far faster from Python than building its terms one by one."""
 
     def __init__(self) -> None:
         self._context = z3.Context()
-        self._serial = count()
-        self._symbols: dict[str, str] = {}
-        self._run(_OPTIONS)
+        self._run(_OPTIONS + "(push)")
 
     def _run(self, script: str) -> str:
         return str(z3.Z3_eval_smtlib2_string(self._context.ref(), script))
 
-    @contextmanager
-    def frame(self) -> Iterator[None]:
-        """Forget, at the end, what was declared and added inside."""
-        self._run("(push)")
-        try:
-            yield
-        finally:
-            self._run("(pop)")
-
-    def declare(self, variables: Iterable[str]) -> None:
-        self._symbols = {name: f"v{index}" for index, name in enumerate(variables)}
-        self._run("".join(f"(declare-const {symbol} Real)" for symbol in self._symbols.values()))
-
-    def add(self, constraints: Mapping[str, Constraint]) -> dict[str, str]:
-        """The literal of each constraint."""
-        literals, script = {}, []
-        for name, (terms, relation, bound) in constraints.items():
-            literal = literals[name] = f"c{next(self._serial)}"
-            total = " ".join(f"(* {_numeral(c)} {self._symbols[v]})" for v, c in terms.items() if c)
+    def solve(self, constraints: Mapping[str, Constraint]) -> dict[str, Fraction] | list[str]:
+        """A value for each variable, or the names of constraints that contradict each other."""
+        names = dict.fromkeys(name for row in constraints.values() for name in row.terms)
+        symbols = {name: f"v{index}" for index, name in enumerate(names)}
+        script = ["(pop) (push)", *(f"(declare-const {v} Real)" for v in symbols.values())]
+        for index, (terms, relation, bound) in enumerate(constraints.values()):
+            total = " ".join(f"(* {_numeral(c)} {symbols[v]})" for v, c in terms.items() if c)
             atom = f"({relation.replace('==', '=')} (+ 0 {total}) {_numeral(bound)})"
-            script.append(f"(declare-const {literal} Bool) (assert (=> {literal} {atom}))")
-        self._run("".join(script))
-        return literals
-
-    def core(self, literals: Mapping[str, str]) -> list[str] | None:
-        """Names of constraints that contradict each other, or None if all can hold."""
-        answer = self._run(f"(check-sat-assuming ({' '.join(literals.values())}))").strip()
-        if answer == "sat":
-            return None
-        if answer != "unsat":
+            script.append(f"(assert (! {atom} :named c{index}))")
+        answer = self._run("".join(script) + "(check-sat)").strip()
+        if answer == "unsat":
+            core = set(map(int, re.findall(r"c(\d+)", self._run("(get-unsat-core)"))))
+            return [name for index, name in enumerate(constraints) if index in core]
+        if answer != "sat":
             raise KeyboardInterrupt  # linear arithmetic is decidable, so Z3 was interrupted
-        core = set(re.findall(r"c\d+", self._run("(get-unsat-core)")))
-        return [name for name, literal in literals.items() if literal in core]
-
-    def point(self) -> dict[str, Fraction]:
-        """A solution of the last check."""
-        text = self._run(f"(get-value ({' '.join(self._symbols.values())}))")
+        text = self._run(f"(get-value ({' '.join(symbols.values())}))") if symbols else ""
         values = [
             Fraction(-int(top) if minus else int(top), int(bottom or 1))
             for minus, top, bottom in _VALUE.findall(text)
         ]
-        return dict(zip(self._symbols, values, strict=True))
+        return dict(zip(symbols, values, strict=True))

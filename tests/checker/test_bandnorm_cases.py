@@ -1,0 +1,59 @@
+"""The soundness of the BandNorm system: every real point satisfies it, at every depth."""
+
+from fractions import Fraction
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import oracle
+from nncheck.arithmetic.vectors import Interval
+from nncheck.models.bandnorm_cases import SIDES, band_norm_system
+
+LOW, HIGH = Fraction(1), Fraction(2)
+
+
+def values_at(x):
+    """The variables, as the system's documentation defines them."""
+    values = {f"x[{i}]": v for i, v in enumerate(x)}
+    output, c = oracle.band_norm(x, LOW, HIGH), oracle.centred(x)
+    for s, sign in SIDES.items():
+        parts = [max(sign * v, 0) for v in c]
+        results = [max(sign * v, 0) for v in output]
+        threshold = max(max(parts) - max(results), 0)
+        parts = [max(part - threshold, 0) for part in parts]
+        lifts = [result - part for result, part in zip(results, parts, strict=True)]
+        values |= {f"cut{s}": sign * (x[0] - c[0]) + threshold, f"level{s}": max(lifts)}
+        values |= {f"part{s}[{i}]": part for i, part in enumerate(parts)}
+        values |= {f"lift{s}[{i}]": lift for i, lift in enumerate(lifts)}
+    return values
+
+
+def satisfies(values, formula):
+    for terms, relation, bound in formula.constraints.values():
+        total = sum(c * values[name] for name, c in terms.items())
+        if not {"<": total < bound, "<=": total <= bound, "==": total == bound}[relation]:
+            return False
+    return all(
+        any(satisfies(values, case) for case in cases().values())
+        for cases in formula.disjunctions.values()
+    )
+
+
+coordinates = st.tuples(st.integers(-4, 4), st.integers(0, 3), st.integers(0, 3))
+
+
+@settings(max_examples=250)
+@given(st.lists(coordinates, min_size=2, max_size=5), st.sampled_from([1, 2, 3, 20]))
+def test_every_point_satisfies_the_system(rows, unit):
+    x = [Fraction(v, unit) for v, _, _ in rows]
+    box = [Interval(Fraction(v - a, unit), Fraction(v + b, unit)) for v, a, b in rows]
+    weights = [Fraction(i * i - 2) for i in range(len(x))]
+    tie = -oracle.dot(weights, oracle.band_norm(x, LOW, HIGH))
+    values = values_at(x)
+    system = band_norm_system(box, LOW, HIGH, {7: (weights, tie)})
+    for name, (lower, upper, _) in system.variables.items():
+        assert lower is None or lower <= values[name]
+        assert upper is None or values[name] <= upper
+    assert satisfies(values, system.formula)
+    won = band_norm_system(box, LOW, HIGH, {7: (weights, tie + Fraction(1, 10**9))})
+    assert not satisfies(values, won.formula)

@@ -1,0 +1,160 @@
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import nncert
+from nncert import outputs
+from nncert.circuits.files import load_circuit
+from nncert.claims import SEARCHES
+from nncert.cli import main
+from nncert.models.folder import load_model
+from support import ROOT, expect
+
+MODEL = str(ROOT / "weights" / "small")
+PROVE = ["prove", MODEL, "--task", "quote_close", "-o", "cert.json"]
+
+
+@pytest.fixture(autouse=True)
+def in_scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    handler = signal.getsignal(signal.SIGTERM)
+    yield
+    signal.signal(signal.SIGTERM, handler)
+
+
+def files():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+def test_the_demo_proves_four_claims_for_each_task(capsys):
+    assert main(["demo", "-o", "new/demo", "--seed", "2"]) == 0
+    assert "PROVED  new/demo/quote_close.json" in capsys.readouterr().out
+    for task in ("quote_close", "bracket_type"):
+        report = nncert.check(f"new/demo/{task}.json")
+        assert [claim.verdict for claim in report.claims] == ["proved"] * 4
+        assert "-> logits;" in Path(f"new/demo/circuits/{task}.dot").read_text()
+
+
+def test_the_same_inputs_give_the_same_bytes():
+    def run():
+        assert main(["train", "small", "--steps", "20", "-o", "m"]) == 0
+        assert main(["extract", "m", "--task", "bracket_type", "-o", "c.json"]) == 0
+        main(["prove", "m", "--task", "bracket_type", "--circuit", "c.json", "-o", "cert.json"])
+        return files()
+
+    first = run()
+    assert Path("cert.json") in first
+    assert run() == first
+
+
+def test_an_extracted_circuit_is_faithful_and_has_no_spare_edge():
+    extraction = nncert.extract(MODEL, "bracket_type", "c.json")
+    assert load_circuit("c.json", load_model(MODEL)) == extraction.best.circuit
+    claims = ["faithfulness", "edge_necessity"]
+    proof = nncert.prove(MODEL, "bracket_type", "cert.json", circuit="c.json", claims=claims)
+    expect(proof.report, "proved")
+
+
+def test_a_spare_edge_is_named():
+    circuit = json.loads((ROOT / "certs" / "quote_close.json").read_text())["statement"]["circuit"]
+    circuit["edges"].append({"source": "mlp_0", "target": "mlp_1"})
+    Path("c.json").write_text(json.dumps(circuit))
+    claims = ["edge_necessity", "minimality"]
+    report = nncert.prove(MODEL, "quote_close", "cert.json", circuit="c.json", claims=claims).report
+    assert report.claims[0].figures == {"redundant_edge": "mlp_0 -> mlp_1"}
+    assert report.claims[1].verdict == "refuted"
+
+
+def test_an_untrained_model_is_refuted_by_witnesses():
+    nncert.train("small", "m", steps=3)
+    claims = ["--claims", "equivalence, invariance"]
+    assert main(["prove", "m", "--task", "bracket_type", *claims, "-o", "cert.json"]) == 3
+    assert all(e["counterexamples"] for e in json.loads(Path("cert.json").read_text())["evidence"])
+
+
+def test_a_task_and_recipe_of_the_users_own():
+    example = ROOT / "examples" / "majority"
+    assert main(["train", str(example / "recipe.toml"), "-o", "m"]) == 0
+    claims = ["--claims", "equivalence,invariance,robustness"]
+    assert main(["prove", "m", "--task", str(example / "task.toml"), *claims, "-o", "c.json"]) == 0
+
+
+def test_a_task_saved_on_windows_states_the_same():
+    text = (ROOT / "producer" / "nncert" / "tasks" / "quote_close.toml").read_text()
+    Path("t.toml").write_bytes(text.replace("\n", " \r\n").encode("utf-8-sig"))
+    saved, clean = (nncert.prove(MODEL, t, "cert.json").report for t in ("t.toml", "quote_close"))
+    assert saved.statement_sha256 == clean.statement_sha256
+
+
+@pytest.mark.parametrize(
+    ("arguments", "reason"),
+    [
+        ([*PROVE, "--claims", "safety"], "unknown value 'safety'"),
+        ([*PROVE, "--claims", ""], "there is no claim"),
+        ([*PROVE, "--claims", "minimality"], "a claim about a circuit"),
+        ([*PROVE, "--epsilon", "-1"], "must not be negative"),
+        ([*PROVE, "--epsilon", "nan"], "is not a number"),
+        ([*PROVE, "--circuit", "missing.json"], "No such file"),
+        ([*PROVE, "--circuit", "junk"], "not valid JSON"),
+        ([*PROVE, "--task", "junk"], "not valid TOML"),
+        ([*PROVE, "--task", "nothing"], "no built-in task"),
+        ([*PROVE, "--device", "tpu"], "unknown device"),
+        ([*PROVE, "--jobs", "0"], "outside the limits"),
+        ([*PROVE, "-o", "."], "it is a folder"),
+        ([*PROVE, "-o", "junk/cert.json"], "cannot write"),
+        ([*PROVE, "-o", f"{MODEL}/model.json"], "it is an input"),
+        (["prove", ".", "--task", "quote_close", "-o", "x"], "not a model folder"),
+        (["prove", MODEL], "Missing option"),
+        (["import", "junk", "-o", "m"], "junk"),
+        (["train", "small", "-o", "junk"], "it is a file"),
+        (["train", "small", "--steps", "-1", "-o", "m"], "whole numbers"),
+        (["extract", MODEL, "--task", "quote_close", "-o", "c.dot"], "name the JSON file"),
+        (["nonsense"], "No such command"),
+    ],
+)
+def test_bad_input_gets_one_line_and_writes_nothing(arguments, reason, capsys):
+    Path("junk").write_text("= junk")
+    before = files()
+    assert main(arguments) == 2
+    error = capsys.readouterr().err
+    assert reason in error
+    assert error.count("\n") == 1
+    assert files() == before
+
+
+def test_wrong_evidence_is_never_written(monkeypatch):
+    Path("cert.json").write_text("older")
+    monkeypatch.setitem(SEARCHES, "equivalence", lambda _: {"counterexamples": [[1]]})
+    assert main(PROVE) == 1
+    assert files() == {Path("cert.json"): b"older"}
+
+
+def test_an_interrupted_write_keeps_the_older_files(monkeypatch):
+    nncert.train("small", "m", steps=0)
+    before = files()
+    monkeypatch.setattr(outputs.os, "fsync", lambda _: signal.raise_signal(signal.SIGTERM))
+    assert main(["train", "small", "--steps", "1", "-o", "m"]) == 130
+    assert files() == before
+
+
+def test_an_interrupt_between_two_files_waits_for_both(monkeypatch):
+    replace = Path.replace
+
+    def interrupted(source, target):
+        signal.raise_signal(signal.SIGINT)
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", interrupted)
+    assert main(["train", "small", "--steps", "0", "-o", "m"]) == 130
+    assert sorted(path.name for path in files()) == ["model.json", "model.safetensors"]
+
+
+def test_help_loads_no_heavy_library():
+    script = "import sys, nncert.cli; nncert.cli.main(['--help']); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
+    assert "Usage: nncert" in loaded
+    assert not {"torch", "z3", "numpy"} & set(loaded.split())

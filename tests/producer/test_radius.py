@@ -1,0 +1,71 @@
+"""The search through BandNorm, against the oracle."""
+
+import json
+import random
+from fractions import Fraction
+
+import pytest
+
+import nncert
+from nncert.models.folder import save_model
+from oracle import Oracle
+from support import BAND, expect, random_model, table_model
+
+
+def prove(tmp_path, model, inputs, candidates, epsilon="0.01", timeout=60):
+    save_model(model, tmp_path / "model")
+    (tmp_path / "task.toml").write_text(f"candidates = {candidates}\ndomain.inputs = {inputs}")
+    paths = (tmp_path / "model", tmp_path / "task.toml", tmp_path / "cert.json")
+    return nncert.prove(*paths, claims=["robustness"], epsilon=epsilon, timeout=timeout).report
+
+
+@pytest.mark.parametrize("size", [1e-7, 0.1, 0.6, 3], ids=["tiny", "lift", "band", "projection"])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_radius_holds_and_is_within_one_percent(tmp_path, size, seed):
+    draw = random.Random(seed)
+    rows = [[draw.gauss(0, 1) for _ in range(5)] for _ in range(6)]
+    model = table_model([[size * v for v in row] for row in rows[:3]], rows[3:], norm=BAND)
+    report = prove(tmp_path, model, [[0], [1]], [0, 1, 2])
+    figures = report.claims[0].figures
+    radius, distance = Fraction(figures["min_radius"]), Fraction(figures["counterexample_distance"])
+    assert distance * Fraction(99, 100) <= radius < distance
+    assert report.verdict == ("proved" if distance > 0.01 else "refuted")
+
+    oracle = Oracle(model)
+
+    def decision(residual):
+        logits = oracle.read_out(residual)
+        return [logit == max(logits) for logit in logits]
+
+    for token in (0, 1):
+        centre = oracle.residual([token])
+        for _ in range(100):
+            moved = [v + radius * draw.choice([-1, -1, 0, 1, 1]) for v in centre]
+            assert decision(moved) == decision(centre)
+    found = json.loads((tmp_path / "cert.json").read_text())["evidence"][0]["counterexample"]
+    moved = list(map(Fraction, found["residual"]))
+    assert decision(moved) != decision(oracle.residual(found["input"]))
+
+
+@pytest.mark.parametrize(
+    ("epsilon", "verdict"), [("0.0624999999", "proved"), ("1/16", "refuted"), ("0.0626", "refuted")]
+)
+def test_epsilon_at_the_very_boundary(tmp_path, epsilon, verdict):
+    """The margin has the sign of the third coordinate less the mean, which 1/16 brings to zero."""
+    model = table_model([[1, -1, 0.125], [0, 0, 0]], [[0, 0, 1], [0, 0, 0]], norm=BAND)
+    expect(prove(tmp_path, model, [[0]], [0, 1], epsilon), verdict)
+
+
+def test_a_residual_on_a_jump_has_no_radius(tmp_path):
+    model = table_model([[0.25, -0.25, 0], [0, 0, 0]], [[0, 0, 1], [0, 0, 0]], [0.125], norm=BAND)
+    assert expect(prove(tmp_path, model, [[0]], [0, 1]), "refuted")["min_radius"] == "0"
+
+
+def test_a_decision_that_nothing_can_change(tmp_path):
+    model = table_model([[1, -1, 0], [0, 0, 0]], [[0, 0, 1], [0, 0, 0]], [9], norm=BAND)
+    expect(prove(tmp_path, model, [[0]], [0, 1], "1000"), "proved")
+
+
+def test_running_out_of_time_is_undecided(tmp_path):
+    report = prove(tmp_path, random_model(0, norm=BAND), [[0, 1]], [0, 1], "1e-9", timeout=1e-9)
+    expect(report, "undecided", "falls short")

@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# Train the committed models and write their certificates again. Needs `nncert` on the PATH.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+circuits=$(mktemp -d)
+trap 'rm -r "$circuits"' EXIT
+
+prove_circuit() {
+  nncert extract "weights/$1" --task "$2" -o "$circuits/circuit.json"
+  nncert prove "weights/$1" --task "$2" --circuit "$circuits/circuit.json" -o "certs/$3" "${@:4}"
+}
+all=equivalence,invariance,edge_necessity,robustness,faithfulness,minimality
+
+nncert train small -o weights/small
+prove_circuit small quote_close quote_close.json --claims $all
+prove_circuit small bracket_type bracket_type.json --claims $all
+
+nncert train small --seed 9 -o weights/branching
+prove_circuit branching quote_close branching.json
+
+nncert train small --seed 11 --steps 8 -o weights/undertrained
+prove_circuit undertrained bracket_type refuted/undertrained.json || [ $? = 3 ]
