@@ -2,7 +2,7 @@
 
 from fractions import Fraction
 
-import safetensors.torch
+from nncert.models.bridge import role_tensors
 
 
 def simplex(values, total):
@@ -49,8 +49,7 @@ def exact(nested):
 class Oracle:
     def __init__(self, model):
         self.architecture, self.graph = model.architecture, model.graph
-        stored = safetensors.torch.load(model.weights.data)
-        self.tensors = {role: exact(stored[name].tolist()) for role, name in model.names.items()}
+        self.tensors = {role: exact(t.tolist()) for role, t in role_tensors(model).items()}
 
     def linear(self, name, x):
         rows = self.tensors[f"{name}.weight"]

@@ -69,7 +69,7 @@ def _run(options: argparse.Namespace) -> int:
             jobs=options.jobs,
             expect_statements=options.expect_statement,
             expect_files=options.expect_file,
-            progress=_show_progress if sys.stderr.isatty() else None,
+            progress=_show_progress if sys.stderr and sys.stderr.isatty() else None,
         )
         if options.json:
             print(json.dumps(report.as_json()), flush=True)

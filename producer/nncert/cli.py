@@ -76,10 +76,28 @@ def train(
 
 @app.command("import")
 def import_model(
-    source: Annotated[Path, typer.Argument(help="An smt_weights.json file.")], output: Output
+    source: Annotated[
+        Path,
+        typer.Argument(help="A state dict, a Hugging Face folder, or smt_weights.json."),
+    ],
+    output: Output,
+    layout: Annotated[
+        str | None, typer.Option(help="For a state dict: gpt2, transformer_lens or a TOML file.")
+    ] = None,
+    config: Annotated[
+        Path | None, typer.Option(help="JSON for the layout; by default config.json beside SOURCE.")
+    ] = None,
+    setting: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="One entry of the config."),
+    ] = None,
 ) -> None:
     """Make a model folder from another tool's weights."""
-    terminal.show_model(nncert.import_model(source, output), output)
+    if not all("=" in entry for entry in setting or []):
+        raise BadInput("--set takes KEY=VALUE")
+    settings = dict(entry.split("=", 1) for entry in setting or [])
+    model = nncert.import_model(source, output, layout=layout, config=config, settings=settings)
+    terminal.show_model(model, output)
 
 
 @app.command()
@@ -110,11 +128,13 @@ def prove(
         list[str] | None,
         typer.Option(
             metavar="A,B",
-            help="Any of equivalence, invariance, edge_necessity, robustness, faithfulness and "
-            "minimality. The default is the first four with a circuit, else equivalence.",
+            help="Any of equivalence, invariance, edge_necessity, robustness, faithfulness, "
+            "minimality and accuracy. The default is the first four with a circuit, else equivalence.",
         ),
     ] = None,
     epsilon: Annotated[str, typer.Option(help="The size of a change, for robustness.")] = "0.01",
+    at_least: Annotated[int | None, typer.Option(help="Claim this many right, or more.")] = None,
+    at_most: Annotated[int | None, typer.Option(help="Claim this many right, or fewer.")] = None,
     timeout: Annotated[float, typer.Option(help="Seconds for the search for a radius.")] = 120,
     jobs: Annotated[int, typer.Option(help="Processes for the check.")] = 1,
     device: Device = "auto",
@@ -130,6 +150,8 @@ def prove(
             circuit=circuit,
             claims=kinds,
             epsilon=epsilon,
+            at_least=at_least,
+            at_most=at_most,
             timeout=timeout,
             jobs=jobs,
             device=device,
@@ -141,6 +163,18 @@ def prove(
     else:
         terminal.show_proof(proof)
     return proof.report.exit_status
+
+
+@app.command()
+def probe(
+    model: ModelFolder,
+    task: Task,
+    output: Annotated[Path | None, typer.Option("-o", "--output", help="Also write JSON.")] = None,
+    seed: Annotated[int, typer.Option(help="The seed of the sample and the control.")] = 0,
+    device: Device = "auto",
+) -> None:
+    """Fit linear probes from each layer to each register of the reference program."""
+    terminal.show_probes(nncert.probe(model, task, output, seed=seed, device=device))
 
 
 def _fail(cause: str) -> int:

@@ -1,24 +1,31 @@
-"""The steps before a proof: train or import a model, and extract a circuit from it."""
+"""The steps before a proof: train or import a model, extract a circuit from it, and probe it."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nncert.circuits.files import dot_bytes, extraction_bytes
-from nncert.inputs import PathLike
+from nncert.inputs import PathLike, read_toml
 from nncert.models.folder import load_model, require_model_path, save_model
-from nncert.outputs import prepare_file_path, staged
+from nncert.outputs import json_bytes, prepare_file_path, staged, write_file
 from nncert.task_files import load_task
 from nncert.training.recipe import load_recipe
 from nncheck.claims.passes import Progress
 from nncheck.errors import BadInput
+from nncheck.formats.fields import Field
 from nncheck.models.model import Model
 
 if TYPE_CHECKING:
     from nncert.circuits.extraction import Extraction
+    from nncert.circuits.probes import Probe
     from nncert.training.loop import Training
+
+
+def _require_counts(**counts: int) -> None:
+    for name, count in counts.items():
+        Field(count, name).integer(0, 2**63 - 1)
 
 
 def train(
@@ -31,8 +38,7 @@ def train(
     progress: Progress | None = None,
 ) -> Training:
     """Train by a recipe file or a built-in recipe, and write the model folder."""
-    if not 0 <= seed < 2**63 or (steps or 0) < 0:
-        raise BadInput("the seed and the steps must be whole numbers from 0 to 2^63 - 1")
+    _require_counts(seed=seed, steps=steps or 0)
     loaded = load_recipe(recipe, steps)
     require_model_path(output)
 
@@ -43,12 +49,33 @@ def train(
     return training
 
 
-def import_model(source: PathLike, output: PathLike) -> Model:
-    """Convert another tool's weights, keeping every bit, and write the model folder."""
-    from nncert.models.smt_weights import read_smt_weights
+def import_model(
+    source: PathLike,
+    output: PathLike,
+    *,
+    layout: PathLike | None = None,
+    config: PathLike | None = None,
+    settings: Mapping[str, object] | None = None,
+) -> Model:
+    """Make a model folder from another tool's weights, keeping every bit.
 
-    require_model_path(output)
-    model = read_smt_weights(source)
+    A state dict needs a layout, which may look things up in the `config` file and in `settings`.
+    """
+    require_model_path(output, source)
+    if layout is not None:
+        from nncert.models.checkpoints import read_checkpoint
+        from nncert.models.layouts import apply_layout
+
+        fields = read_toml(layout, "layout")
+        model = apply_layout(fields, read_checkpoint(source, config, settings or {}))
+    elif Path(source).suffix.lower() == ".json":
+        from nncert.models.smt_weights import read_smt_weights
+
+        model = read_smt_weights(source)
+    else:
+        raise BadInput(
+            f"{source}: a state dict needs --layout: gpt2, transformer_lens or a TOML file"
+        )
     save_model(model, output)
     return model
 
@@ -76,3 +103,25 @@ def extract(
         (scratch / path.name).write_bytes(extraction_bytes(extraction))
         (scratch / path.with_suffix(".dot").name).write_bytes(dot_bytes(extraction.best.circuit))
     return extraction
+
+
+def probe(
+    model: PathLike,
+    task: PathLike,
+    output: PathLike | None = None,
+    *,
+    seed: int = 0,
+    device: str = "auto",
+) -> list[Probe]:
+    """How well a linear map reads each register of the reference program from each layer."""
+    _require_counts(seed=seed)
+    loaded, loaded_task = load_model(model), load_task(task)
+    if output is not None:
+        prepare_file_path(output, task, loaded.description.name, loaded.weights.name)
+
+    from nncert.circuits.probes import fit_probes
+
+    probes = fit_probes(loaded, loaded_task, seed, device)
+    if output is not None:
+        write_file(output, json_bytes([result._asdict() for result in probes]))
+    return probes

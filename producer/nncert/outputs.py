@@ -6,7 +6,7 @@ import json
 import os
 import signal
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -71,13 +71,17 @@ def write_file(path: PathLike, data: bytes) -> None:
         (scratch / path.name).write_bytes(data)
 
 
+def require_not_input(path: PathLike, inputs: Iterable[PathLike]) -> None:
+    for source in inputs:
+        if os.path.exists(path) and os.path.exists(source) and os.path.samefile(path, source):
+            raise BadInput(f"cannot write {path}: it is an input of this command")
+
+
 def prepare_file_path(path: PathLike, *inputs: PathLike) -> None:
     """Before any long work: refuse a folder or one of the inputs, and make the parent folder."""
     if os.path.isdir(path) or Path(path).name in ("", ".."):
         raise BadInput(f"cannot write {path}: it is a folder")
-    for source in inputs:
-        if os.path.exists(path) and os.path.exists(source) and os.path.samefile(path, source):
-            raise BadInput(f"cannot write {path}: it is an input of this command")
+    require_not_input(path, inputs)
     try:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=Path(path).parent).close()

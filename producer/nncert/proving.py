@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -43,6 +43,8 @@ def prove(
     circuit: PathLike | None = None,
     claims: Sequence[str] | None = None,
     epsilon: str | float | Fraction = "0.01",
+    at_least: int | None = None,
+    at_most: int | None = None,
     timeout: float = 120,
     jobs: int = 1,
     device: str = "auto",
@@ -50,6 +52,7 @@ def prove(
 ) -> Proof:
     """Search for evidence, run the checker on it, and write the certificate unless it is rejected.
 
+    `at_least` and `at_most` state an accuracy claim; without them it states the exact count.
     `timeout` bounds, in seconds, the search for a radius through BandNorm.
     """
     loaded = load_model(model)
@@ -58,11 +61,16 @@ def prove(
     size = exact_number(epsilon, "epsilon").non_negative()
     if not timeout > 0:
         raise BadInput(f"the timeout must be positive, found {timeout}")
+    bounds = {"at_least": at_least, "at_most": at_most}
+    bounds = {key: bound for key, bound in bounds.items() if bound is not None}
     if claims is None:
-        claims = ["equivalence"] if kept is None else CIRCUIT_CLAIMS
-    stated = _state_claims(subject, claims, size)
-    files = {"description": loaded.description, "weights": loaded.weights}
-    prepare_file_path(output, task, circuit or task, *(file.name for file in files.values()))
+        claims = [] if bounds else ["equivalence"] if kept is None else CIRCUIT_CLAIMS
+    parameters: dict[str, Mapping[str, Any]] = {
+        "robustness": {"epsilon": exactly(size)},
+        "accuracy": bounds,
+    }
+    stated = _state_claims(subject, [*claims, *["accuracy"] * bool(bounds)], parameters)
+    prepare_file_path(output, task, circuit or task, loaded.description.name, loaded.weights.name)
 
     from nncert.claims import SEARCHES
     from nncert.claims.job import Job
@@ -70,40 +78,61 @@ def prove(
     from nncert.search.survey import Survey
 
     with threads_for(loaded.architecture):
-        job = Job(subject, Survey(subject, device), size, timeout)
-        evidence = [SEARCHES[claim["kind"]](job) for claim in stated]
-        differences = job.survey.float32_differences()
-    statement = {
-        "model": {role: _pin(file, output) for role, file in files.items()},
-        "task": subject.task.field.value,
-        **({} if kept is None else {"circuit": circuit_json(kept)}),
-        "claims": stated,
-    }
-    data = json_bytes(
-        {"format": FORMAT, "version": VERSION, "statement": statement, "evidence": evidence}
-    )
-    report = check_certificate(File.of(os.fspath(output), data), jobs=jobs, progress=progress)
+        survey = Survey(subject, device)
+        evidence = {
+            kind: SEARCHES[kind](Job(subject, survey, claim, timeout))
+            for kind, claim in stated.items()
+        }
+        differences = survey.float32_differences()
+    counting = "accuracy" in stated and not bounds
+    if counting:
+        right = survey.count_right()
+        stated["accuracy"] |= {"at_least": right, "at_most": right}
+    file = _certificate(subject, stated, evidence, output)
+    report = check_certificate(file, jobs=jobs, progress=progress)
+    if counting and report.claims:
+        counted = report.claims[list(stated).index("accuracy")]
+        if counted.verdict != "proved":  # floats miscounted, so state what the checker found
+            most = subject.task.size - counted.figures["not_right"]
+            stated["accuracy"] |= {"at_least": counted.figures["right"], "at_most": most}
+            file = _certificate(subject, stated, evidence, output)
+            report = check_certificate(file, jobs=jobs, progress=progress)
     if report.verdict == "error":
         raise BadInput(report.message)
     if report.verdict != "rejected":
-        write_file(output, data)
+        write_file(output, file.data)
     return Proof(report, differences)
 
 
 def _state_claims(
-    subject: Subject, kinds: Sequence[str], epsilon: Fraction
-) -> list[dict[str, Any]]:
+    subject: Subject, kinds: Sequence[str], parameters: Mapping[str, Mapping[str, Any]]
+) -> dict[str, dict[str, Any]]:
     """The claims as the statement holds them. The checker's reader refuses bad ones early."""
     if not kinds:
         raise BadInput("claims: there is no claim")
-    stated = []
-    for kind in dict.fromkeys(kinds):
-        claim = {"kind": Field(kind, "claims").choice(CLAIMS)}
-        if kind == "robustness":
-            claim["epsilon"] = exactly(epsilon)
-        CLAIMS[kind](subject, Field(claim, "claims"), Field({}, "evidence"))
-        stated.append(claim)
+    stated = {}
+    for kind in kinds:
+        claim = stated[kind] = {
+            "kind": Field(kind, "claims").choice(CLAIMS),
+            **parameters.get(kind, {}),
+        }
+        if claim != {"kind": "accuracy"}:  # its bounds are still to be counted
+            CLAIMS[kind](subject, Field(claim, "claims"), Field({}, "evidence"))
     return stated
+
+
+def _certificate(
+    subject: Subject, claims: Mapping[str, Any], evidence: Mapping[str, Any], path: PathLike
+) -> File:
+    files = {"description": subject.model.description, "weights": subject.model.weights}
+    statement = {
+        "model": {role: _pin(file, path) for role, file in files.items()},
+        "task": subject.task.field.value,
+        **({} if subject.circuit is None else {"circuit": circuit_json(subject.circuit)}),
+        "claims": list(claims.values()),
+    }
+    body = {"statement": statement, "evidence": list(evidence.values())}
+    return File.of(os.fspath(path), json_bytes({"format": FORMAT, "version": VERSION, **body}))
 
 
 def _pin(file: File, certificate: PathLike) -> dict[str, str]:

@@ -18,6 +18,8 @@ def load_task(task: PathLike) -> Task:
     for key in ("reference", "invariance"):
         if key in record:
             statement[key] = _lines(record[key])
+    if "filter" in (domain := record["domain"].entries()):
+        statement["domain"] = {**statement["domain"], "filter": _lines(domain["filter"])}
     return Task(Field(statement, field.place))
 
 

@@ -1,4 +1,5 @@
 from fractions import Fraction
+from functools import reduce
 
 import pytest
 from hypothesis import given
@@ -8,11 +9,12 @@ import oracle
 from nncheck.arithmetic.decimals import above, below, exactly
 from nncheck.arithmetic.lanes import lanes_for
 from nncheck.arithmetic.matrices import Matrix
-from nncheck.arithmetic.vectors import EXACT, Precision, Vector
+from nncheck.arithmetic.rows import Row, Rows
+from nncheck.arithmetic.vectors import Precision, Vector
 from nncheck.errors import Imprecise
 from nncheck.formats.fields import parse_rational
 from nncheck.models.activations import leaky_relu
-from nncheck.models.attention import dot_products, mix, sparsemax
+from nncheck.models.attention import sparsemax
 from nncheck.models.norms import band_norm
 from support import contains
 
@@ -95,10 +97,20 @@ def test_leaky_relu_of_any_slope(case, slope):
     assert contains(leaky_relu(x, slope), [v if v > 0 else slope * v for v in point])
 
 
-@given(enclosures(2), st.lists(st.tuples(enclosures(2), enclosures(2)), min_size=1, max_size=4))
-def test_sparsemax_attention_encloses_the_truth(query, pairs):
+def stacked(cases):
+    return reduce(Rows, [Row(vector) for vector, _ in cases], None)
+
+
+pair = st.sampled_from([256, 256, 256, 48]).flatmap(
+    lambda d: enclosures(2, d, st.integers(-500, 500))
+)
+
+
+@given(pair, st.lists(st.tuples(pair, pair), min_size=1, max_size=4), st.sampled_from([8, None]))
+def test_sparsemax_attention_encloses_the_truth(query, pairs, bits):
+    precision = Precision(bits)
     keys, values = zip(*pairs, strict=True)
-    weights = sparsemax(dot_products(query[0], [key for key, _ in keys]))
+    weights = sparsemax(stacked(keys).dot(query[0], precision))
     truth = oracle.simplex([oracle.dot(query[1], key) for _, key in keys], Fraction(1))
     mixed = [oracle.dot(truth, [value[c] for _, value in values]) for c in range(2)]
-    assert contains(mix(weights, [value for value, _ in values], EXACT), mixed)
+    assert contains(stacked(values).average(*weights, precision), mixed)

@@ -74,3 +74,8 @@ def test_torch_computes_the_same(case, inputs):
         logits = Evaluator(model, circuit, range(4), EXACT)(tokens).logits
         floats = module(torch.tensor([tokens]), circuit=circuit)[0].tolist()
         assert floats == pytest.approx([v / logits.denominator for v in logits.values], 1e-7, 1e-9)
+
+
+def test_the_radius_of_a_deep_model_stays_short():
+    evaluator = Evaluator(random_model(0, size=0.5, layers=48), None, range(4), Precision(48))
+    assert evaluator([0, 1, 2]).logits.radius.bit_length() < 1000

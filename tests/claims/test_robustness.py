@@ -134,3 +134,8 @@ def test_a_rejected_claim_leaves_the_others_their_verdicts(tmp_path):
     forgery.evidence[3]["radius"] = "99"
     verdicts = [claim.verdict for claim in forgery.check().claims]
     assert verdicts == ["proved"] * 3 + ["rejected"] + ["proved"] * 2
+
+
+def test_a_common_denominator_cannot_grow_without_bound(real):
+    real.evidence[0]["counterexample"]["residual"] = [f"1/{10**3000 + i}" for i in range(16)]
+    real.expect("error", "the common denominator is over the limit")

@@ -111,7 +111,7 @@ def test_a_task_saved_on_windows_states_the_same():
         (["prove", MODEL], "Missing option"),
         (["import", "junk", "-o", "m"], "junk"),
         (["train", "small", "-o", "junk"], "it is a file"),
-        (["train", "small", "--steps", "-1", "-o", "m"], "whole numbers"),
+        (["train", "small", "--steps", "-1", "-o", "m"], "steps: -1 is outside"),
         (["extract", MODEL, "--task", "quote_close", "-o", "c.dot"], "name the JSON file"),
         (["nonsense"], "No such command"),
     ],

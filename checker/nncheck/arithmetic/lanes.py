@@ -15,7 +15,7 @@ class Lanes:
     """
 
     def __init__(self, count: int, size: int, dropped: int) -> None:
-        self._size = size
+        self.size = size
         self._bytes = count * size
         self._half = 1 << 8 * size - 1
         self._halves = int.from_bytes(self._half.to_bytes(size, "little") * count, "little")
@@ -24,7 +24,7 @@ class Lanes:
         self._layout = struct.Struct("<" + f"{dropped}x{kept}" * count)
 
     def pack(self, values: Sequence[int]) -> int:
-        size, half = self._size, self._half
+        size, half = self.size, self._half
         data = b"".join([(value + half).to_bytes(size, "little") for value in values])
         if len(data) != self._bytes:
             raise ValueError("cannot pack a vector of another length")

@@ -42,6 +42,9 @@ class Vector(NamedTuple):
             Fraction(value - radius, self.denominator), Fraction(value + radius, self.denominator)
         )
 
+    def is_zero(self) -> bool:
+        return not self.radius and not any(self.values)
+
     def size(self) -> Interval:
         """The L∞ norm, which is 1-Lipschitz."""
         return self.around(max(map(abs, self.values)), self.radius)

@@ -1,5 +1,6 @@
 """One file for each kind of claim: its statement in words, and its check."""
 
+from nncheck.claims.accuracy import Accuracy
 from nncheck.claims.claim import Claim
 from nncheck.claims.edge_necessity import EdgeNecessity
 from nncheck.claims.equivalence import Equivalence
@@ -15,5 +16,6 @@ _KINDS: list[type[Claim]] = [
     Robustness,
     Faithfulness,
     Minimality,
+    Accuracy,
 ]
 CLAIMS = {claim.kind: claim for claim in _KINDS}

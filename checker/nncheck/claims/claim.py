@@ -38,6 +38,10 @@ class Claim(ABC):
 
     def replay(self) -> Finding | None:
         """Settle the claim from its evidence. None asks for a pass over the domain."""
+        tally = self.replay_counterexamples()
+        return None if tally is None else self.refutation(tally)
+
+    def replay_counterexamples(self) -> Tally | None:
         record = self.evidence.record(optional=["counterexamples"])
         if "counterexamples" not in record:
             return None
@@ -47,7 +51,7 @@ class Claim(ABC):
             tally.visited += 1
             if tally.failures.count != tally.visited:
                 raise Rejected(f"input {show(tokens)}: it is no counterexample")
-        return self.refutation(tally)
+        return tally
 
     def conclude(self, tally: Tally) -> Finding:
         """Settle the claim after every input of the domain was visited."""

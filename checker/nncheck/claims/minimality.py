@@ -40,7 +40,8 @@ class Minimality(Claim):
             self.evidence.fail("give `witnesses` or `solving`, not both")
         self.statement = (
             f"No proper subset of the circuit's {len(self._circuit)} edges decides the reference "
-            f"program's answer on all {self.subject.task.size} inputs."
+            f"program's answer on all {self.subject.task.size} inputs. (Whether the circuit "
+            "itself does is the claim `equivalence`.)"
         )
         self._solving: Circuit = frozenset()
         if "solving" in self._record:

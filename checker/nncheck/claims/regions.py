@@ -35,8 +35,8 @@ class Regions:
         self._regions: list[_Region] = []
         for entry in field.items(most=limits.REGIONS) if field else []:
             record = entry.record("decision", "lower", "upper", "proof")
-            lower, upper = (record[end].items(length=read_out.width) for end in ("lower", "upper"))
-            box = [Interval(a.rational(), b.rational()) for a, b in zip(lower, upper, strict=True)]
+            lower, upper = (record[end].rationals(read_out.width) for end in ("lower", "upper"))
+            box = list(map(Interval, lower, upper))
             self._regions.append(_Region(parse_token(record["decision"]), box, record["proof"]))
         self._recent = list(self._regions)
 

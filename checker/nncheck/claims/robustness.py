@@ -39,9 +39,11 @@ class Robustness(Claim):
     def read(self, claim: Field) -> None:
         subject = self.subject
         self._epsilon = claim.record("kind", "epsilon")["epsilon"].non_negative()
+        last = subject.model.architecture.pooling == "last"
+        vector = "final residual" if last else "pooled residual"
         self.statement = (
             f"On each of the {subject.task.size} inputs, no change of at most "
-            f"{exactly(self._epsilon)} in each coordinate of the final residual of "
+            f"{exactly(self._epsilon)} in each coordinate of the {vector} of "
             f"{subject.name} alters the decision or makes it a tie."
         )
         self._read_out = ReadOut(subject.model, subject.task.candidates)
@@ -62,8 +64,7 @@ class Robustness(Claim):
         """An exact point at which an input's decision does not win, and how far away it is."""
         subject, record = self.subject, field.record("input", "residual")
         tokens = subject.member(record["input"])
-        entries = record["residual"].items(length=subject.model.architecture.width)
-        point = Vector.of([entry.rational() for entry in entries])
+        point = Vector.of(record["residual"].rationals(subject.model.architecture.width))
         decision = subject.decision(tokens, subject.circuit)
         if decision is None:
             return tokens, Interval(Fraction(0), Fraction(0))

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import TypeVar
 
 from nncheck.arithmetic.vectors import EXACT, LADDER, Interval, Precision, Vector
-from nncheck.errors import Imprecise, Rejected
+from nncheck.errors import Imprecise, Rejected, quoted
 from nncheck.formats.fields import Field
 from nncheck.models.circuit import Circuit, show_edges
 from nncheck.models.evaluator import Evaluator, Output
@@ -106,6 +106,8 @@ class Subject:
             ],
             "numbers": ["real arithmetic on the exact values of the weights, not float32"],
         }
+        if model.unused:
+            setting["model"].append(f"stored, but not used: {', '.join(map(quoted, model.unused))}")
         if self.circuit is not None:
             setting["circuit"] = [show_edges(self.circuit), "every other edge carries zero"]
             setting["circuit"] += [

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+import math
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from fractions import Fraction
 from typing import Any, NoReturn
 
@@ -156,6 +157,22 @@ class Field:
             return parse_rational(self.value)
         except ValueError as problem:
             self.fail(str(problem))
+
+    def require_short(self, numbers: Iterable[Fraction]) -> int:
+        """The common denominator of numbers read from this field. It could grow without bound."""
+        common = 1
+        for number in numbers:
+            common = math.lcm(common, number.denominator)
+            if common.bit_length() > limits.DENOMINATOR_BITS:
+                self.fail(
+                    f"the common denominator is over the limit of {limits.DENOMINATOR_BITS} bits"
+                )
+        return common
+
+    def rationals(self, length: int | None = None) -> list[Fraction]:
+        numbers = [entry.rational() for entry in self.items(length)]
+        self.require_short(numbers)
+        return numbers
 
     def non_negative(self) -> Fraction:
         number = self.rational()

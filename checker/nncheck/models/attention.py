@@ -1,40 +1,46 @@
-"""One attention head on enclosures: scores, their weights, and the mixture of values."""
+"""From the dot products of a query with the keys to attention weights, on enclosures."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from operator import mul
+from functools import cache
 from typing import NamedTuple
 
-from nncheck.arithmetic.vectors import Precision, Vector, aligned, simplex_threshold
-from nncheck.errors import BadInput
+from nncheck.arithmetic.functions import EXP_ERROR, exp_negative
+from nncheck.arithmetic.vectors import Precision, Vector, simplex_threshold
 from nncheck.models.architecture import Scale
+
+_SCALE_BITS = 12
 
 
 class Weights(NamedTuple):
-    """Within `error` in L1 of the true weights, which are non-negative and sum to 1."""
+    """Not negative, and within `error` in L1 of the true weights, which sum to 1.
+
+    They sum to at most 1 themselves, so the error never exceeds 2.
+    """
 
     values: Sequence[int]
     denominator: int
     error: int
 
 
-def dot_products(query: Vector, keys: Sequence[Vector]) -> Vector:
-    """|q·k - q'·k'| <= |q|₁ r(k) + |k|₁ r(q) + width * r(q) r(k)."""
-    keys = aligned(keys)
-    values = [sum(map(mul, query.values, key.values)) for key in keys]
-    key_radius = max(key.radius for key in keys)
-    key_size = max(sum(map(abs, key.values)) for key in keys)
-    query_size = sum(map(abs, query.values)) + len(query.values) * query.radius
-    radius = query_size * key_radius + key_size * query.radius
-    return Vector(values, query.denominator * keys[0].denominator, radius)
+@cache
+def _fixed_point(top: int, bottom: int, root: int, bits: int) -> int:
+    """top / bottom / sqrt(root), rounded down."""
+    return math.isqrt((top**2 << 2 * bits) // (bottom**2 * root))
 
 
 def scaled(x: Vector, scale: Scale, precision: Precision) -> Vector:
-    if scale.root != 1:
-        raise BadInput("the checker cannot evaluate an irrational scale")
     top, bottom = scale.factor.numerator, scale.factor.denominator
-    return precision.settle([v * top for v in x.values], x.denominator * bottom, x.radius * top)
+    if precision.bits is None and scale.root == 1:
+        return precision.settle([v * top for v in x.values], x.denominator * bottom, x.radius * top)
+    bits = precision.require_bits("an irrational scale") + _SCALE_BITS
+    factor = _fixed_point(top, bottom, scale.root, bits)
+    values, unit, radius = precision.settle(*x)
+    # The true factor is less than one of its units larger. Then values and radius are rounded down.
+    error = radius * (factor + 1) + max(map(abs, values))
+    return Vector([v * factor >> bits for v in values], unit, (error >> bits) + 2)
 
 
 def sparsemax(scores: Vector) -> Weights:
@@ -47,15 +53,36 @@ def sparsemax(scores: Vector) -> Weights:
     gaps = [score * count - threshold for score in scores.values]
     move = 2 * scores.radius * count
     moving = sum(gap > -move for gap in gaps)
-    error = moving * move if moving > 1 else 0
-    return Weights([max(gap, 0) for gap in gaps], scores.denominator * count, error)
+    unit = scores.denominator * count
+    error = min(moving * move, 2 * unit) if moving > 1 else 0
+    return Weights([max(gap, 0) for gap in gaps], unit, error)
 
 
-def mix(weights: Weights, rows: Sequence[Vector], precision: Precision) -> Vector:
-    """The true weights average the rows' errors. Their own error costs at most the largest row."""
-    rows = aligned(rows)
-    columns = zip(*[row.values for row in rows], strict=True)
-    values = [sum(map(mul, weights.values, column)) for column in columns]
-    largest = max(max(map(abs, row.values)) for row in rows)
-    radius = max(row.radius for row in rows) * weights.denominator + weights.error * largest
-    return precision.settle(values, weights.denominator * rows[0].denominator, radius)
+def softmax(scores: Vector, precision: Precision) -> Weights:
+    """Moving the scores by d moves the weights at the L1 speed sum w |d - mean d|.
+
+    With |d| <= r that is at most r, and also at most 4 r times the weight outside the top score.
+    For r <= 1/4 that weight cannot double on the way.
+
+    The top term is exactly 1, so an L1 error in the terms costs the weights at most twice that.
+    """
+    bits = precision.require_bits("softmax")
+    values, unit, radius = precision.settle(*scores)
+    top = max(values)
+    terms = exp_negative([top - value for value in values], bits)
+    inverse = (unit << bits) // sum(terms)
+    rounding = (2 * EXP_ERROR + 2) * len(terms)
+    if 4 * radius <= unit:
+        radius = min(radius, (8 * radius * (unit - inverse + rounding) >> bits) + 1)
+    return Weights(
+        [term * inverse >> bits for term in terms], unit, min(radius + rounding, 2 * unit)
+    )
+
+
+def attend(products: Vector, kind: str, scale: Scale, precision: Precision) -> Weights:
+    """Exactly equal scores get equal weights, whatever the kind and the scale."""
+    values = products.values
+    if len(values) == 1 or (not products.radius and min(values) == max(values)):
+        return Weights([1] * len(values), len(values), 0)
+    scores = scaled(products, scale, precision)
+    return softmax(scores, precision) if kind == "softmax" else sparsemax(scores)

@@ -40,7 +40,8 @@ class Graph:
         self.nodes = [Node(0, "emb")]
         for layer in range(architecture.layers):
             self.nodes += [Node(2 * layer + 1, "attn", layer, h) for h in range(architecture.heads)]
-            self.nodes.append(Node(2 * layer + 2, "mlp", layer))
+            if architecture.mlp_width:
+                self.nodes.append(Node(2 * layer + 2, "mlp", layer))
         self.logits = Node(2 * architecture.layers + 1, "logits")
         self.nodes.append(self.logits)
         self._named = {str(node): node for node in self.nodes}

@@ -1,8 +1,8 @@
 """What a transformer, or one of its circuits, computes at one precision.
 
 A circuit becomes a graph of terms, each a function of a prefix of the input. A term is evaluated
-when something asks for it, and then kept. Attention is causal, so what was kept for a prefix holds
-for every input that starts with it.
+when something asks for it, and then kept. If attention is causal, what was kept for a prefix
+holds for every input that starts with it.
 """
 
 from __future__ import annotations
@@ -11,10 +11,10 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from nncheck.arithmetic.rows import Row, Rows
 from nncheck.arithmetic.vectors import Precision, Vector, add, concatenate
-from nncheck.errors import BadInput
 from nncheck.models.activations import activate
-from nncheck.models.attention import Weights, dot_products, mix, scaled, sparsemax
+from nncheck.models.attention import attend
 from nncheck.models.circuit import Circuit, Node
 from nncheck.models.model import Model
 from nncheck.models.norms import Map, norm_layer
@@ -29,6 +29,7 @@ class Output(NamedTuple):
     """What the read-out is given."""
     logits: Vector
     """One for each candidate."""
+    precision: Precision
 
 
 class _Prefix(NamedTuple):
@@ -71,22 +72,26 @@ class Evaluator:
         self._stream = cache(self._build_stream)
         self._heads = cache(self._build_heads)
         self._block = cache(self._build_block)
-        self._residual = self._stream(model.graph.sources(model.graph.logits, circuit))
-        self._final_norm = norm_layer(model, "final_norm", architecture.norm, precision)
+        self._residual = self._pooled(self._sources(model.graph.logits))
+        self._final_norm = norm_layer(model, "final_norm", architecture.read_out_norm, precision)
+        self._hidden = self._linear("hidden") if architecture.hidden else None
         self._unembedding = model.matrix("unembedding", rows=candidates)
 
     def __call__(self, tokens: Sequence[int]) -> Output:
         self._walk_to(tokens)
         residual = self._residual.at(self._path[-1])
-        return Output(residual, self.read_out(residual))
+        return Output(residual, self.read_out(residual), self._precision)
 
     def read_out(self, residual: Vector) -> Vector:
-        return self._unembedding.apply(self._final_norm(residual), self._precision)
+        x = self._final_norm(residual)
+        if self._hidden:
+            x = activate(self._hidden(x), self._architecture.hidden_activation, self._precision)
+        return self._unembedding.apply(x, self._precision)
 
     def _walk_to(self, tokens: Sequence[int]) -> None:
         path, shared = self._path, 0
         for prefix, token in zip(path, tokens, strict=False):
-            if prefix.token != token:
+            if prefix.token != token or not self._architecture.causal:
                 break
             shared += 1
         del path[shared:]
@@ -108,6 +113,27 @@ class Evaluator:
         if norm.kind == "none":
             return self._stream(sources)
         return self._stream(sources).then(norm_layer(self._model, name, norm, self._precision))
+
+    def _pooled(self, sources: Sources) -> _Term[Vector]:
+        """The final residual."""
+        architecture, precision = self._architecture, self._precision
+        stream = self._stream(sources)
+        if architecture.pooling == "last":
+            return stream
+        if architecture.norm_first:
+            norm = norm_layer(self._model, "final_norm", architecture.final_norm, precision)
+            stream = stream.then(norm)
+        total: _Term[Vector] = self._scan(
+            stream, lambda sum_, x: x if sum_ is None else add(sum_, x)
+        )
+        if architecture.pooling == "sum":
+            return total
+
+        def mean(at: _Prefix) -> Vector:
+            values, denominator, radius = total.at(at)
+            return precision.settle(values, denominator * (at.position + 1), radius)
+
+        return _Term(mean, local=False)
 
     def _build_stream(self, sources: Sources) -> _Term[Vector]:
         """The sum of what the sources emit, stage by stage. No source at all gives zero."""
@@ -175,28 +201,43 @@ class Evaluator:
 
         return {node: part(index * width) for index, node in enumerate(heads)}
 
+    def _scan(self, term: _Term[Any], step: Callable[[T | None, Any], T]) -> _Term[T]:
+        """Fold a term over the positions up to a prefix, going on from the last result kept."""
+
+        def compute(at: _Prefix) -> T:
+            start = at.position
+            while start and scan not in self._path[start - 1].kept:
+                start -= 1
+            state: T | None = self._path[start - 1].kept[scan] if start else None
+            for prefix in self._path[start : at.position]:
+                state = prefix.kept[scan] = step(state, term.at(prefix))
+            return step(state, term.at(at))
+
+        scan = _Term(compute, local=False)
+        return scan
+
+    def _visible(self, term: _Term[Vector]) -> Callable[[_Prefix], Rows]:
+        """The term at each position that attention can see."""
+        rows: _Term[Rows] = self._scan(term.then(Row), Rows)
+        return rows.at if self._architecture.causal else lambda _: rows.at(self._path[-1])
+
     def _neural_head(
         self, query: _Term[Vector], key: _Term[Vector], value: _Term[Vector]
     ) -> _Term[Vector]:
-        architecture, precision = self._architecture, self._precision
-        if architecture.attention != "sparsemax":
-            raise BadInput(f"the checker cannot evaluate {architecture.attention}")
+        kind, scale = self._architecture.attention, self._architecture.scale
+        keys, values, precision = self._visible(key), self._visible(value), self._precision
 
-        def attend(at: _Prefix) -> Vector:
-            seen = self._path[: at.position + 1]
-            scores = dot_products(query.at(at), [key.at(prefix) for prefix in seen])
-            weights = sparsemax(scaled(scores, architecture.scale, precision))
-            return mix(weights, [value.at(prefix) for prefix in seen], precision)
+        def mixture(at: _Prefix) -> Vector:
+            weights = attend(keys(at).dot(query.at(at), precision), kind, scale, precision)
+            return values(at).average(*weights, precision)
 
-        return _Term(attend, local=False)
+        return _Term(mixture, local=False)
 
     def _program_head(self, node: Node, value: _Term[Vector]) -> _Term[Vector]:
-        program = self._architecture.programs[node.layer, node.head]
+        program, values = self._architecture.programs[node.layer, node.head], self._visible(value)
 
-        def attend(at: _Prefix) -> Vector:
-            seen = self._path[: at.position + 1]
-            scores = program.scores([prefix.token for prefix in seen])
-            rows = [value.at(prefix) for prefix, score in zip(seen, scores, strict=True) if score]
-            return mix(Weights(list(filter(None, scores)), sum(scores), 0), rows, self._precision)
+        def mixture(at: _Prefix) -> Vector:
+            scores = program.scores([prefix.token for prefix in self._path[: at.position + 1]])
+            return values(at).average(scores, sum(scores), 0, self._precision)
 
-        return _Term(attend, local=False)
+        return _Term(mixture, local=False)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -63,7 +62,7 @@ class HeadProgram:
             rule = entry.record("weight", "conditions")
             conditions = map(Condition.parse, rule["conditions"].items(most=limits.HEAD_RULES))
             self.rules.append(Rule(rule["weight"].non_negative(), tuple(conditions)))
-        common = math.lcm(*(rule.weight.denominator for rule in self.rules))
+        common = field.require_short(rule.weight for rule in self.rules)
         self._whole = [(int(rule.weight * common), rule.conditions) for rule in self.rules]
 
     def scores(self, tokens: Sequence[int]) -> list[int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from nncheck.formats.files import File
 from nncheck.formats.safetensors import StoredTensor, read_safetensors
 from nncheck.models.architecture import Architecture
 from nncheck.models.circuit import Graph
+from nncheck.models.views import View
 
 FORMAT = "nncert-model"
 VERSION = 1
@@ -25,43 +27,51 @@ class Exact(NamedTuple):
     shift: int
 
 
+def default_value(role: str) -> int | None:
+    """What fills a tensor that the description leaves out. None if it must be given."""
+    if role.endswith("_norm.weight"):
+        return 1
+    return 0 if role.endswith(".bias") or role == "position_embedding.weight" else None
+
+
 class Model:
     def __init__(self, description: File, weights: File) -> None:
         self.description, self.weights = description, weights
         root = parse_json(description.data, description.name)
         root.require_format(FORMAT, VERSION)
-        record = root.record("format", "version", "architecture", "tensors")
+        record = root.record("format", "version", "architecture", "tensors", optional=["unused"])
         self.architecture = Architecture(record["architecture"])
         self.graph = Graph(self.architecture)
         self.shapes = self.architecture.shapes()
         stored = read_safetensors(weights)
-        names = record["tensors"].record(
-            *(role for role in self.shapes if not role.endswith(".bias")),
-            optional=[role for role in self.shapes if role.endswith(".bias")],
+        optional = [role for role in self.shapes if default_value(role) is not None]
+        entries = record["tensors"].record(
+            *(role for role in self.shapes if role not in optional), optional=optional
         )
-        self.tensors: dict[str, StoredTensor] = {}
-        for role, name in names.items():
-            if name.text() not in stored:
-                name.fail(f"{weights.name} has no tensor {quoted(name.value)}")
-            tensor = self.tensors[role] = stored[name.text()]
-            if tensor.shape != self.shapes[role]:
-                raise BadInput(
-                    f"{tensor.place} has the shape {list(tensor.shape)}, "
-                    f"but {role} needs {list(self.shapes[role])}"
-                )
+        self.views = {role: View.parse(entry) for role, entry in entries.items()}
+        self._tensors: dict[str, StoredTensor] = {}
+        for role, view in self.views.items():
+            if view.name not in stored:
+                entries[role].fail(f"{weights.name} has no tensor {quoted(view.name)}")
+            tensor = self._tensors[role] = stored[view.name]
+            view.require_shape(tensor, role, self.shapes[role])
             tensor.require_finite_floats()
-        self.names = {role: name.text() for role, name in names.items()}
-        for left_over in sorted(stored.keys() - self.names.values()):
-            raise BadInput(f"{stored[left_over].place} has no role in {description.name}")
+        unused = record["unused"].items() if "unused" in record else []
+        self.unused = sorted(stored.keys() - {view.name for view in self.views.values()})
+        for name in sorted({entry.text() for entry in unused} ^ set(self.unused)):
+            cause = "has no role" if name in self.unused else "is wrongly listed as unused"
+            raise BadInput(f"{weights.name}: the tensor {quoted(name)} {cause}")
         self._exact: dict[str, Exact] = {}
         self._matrices: dict[object, Matrix] = {}
 
     def exact(self, role: str) -> Exact:
-        """A bias that the description leaves out is zero."""
-        if role not in self.tensors:
-            return Exact([0] * self.shapes[role][0], 0)
         if role not in self._exact:
-            self._exact[role] = Exact(*self.tensors[role].decode())
+            if role in self.views:
+                values, shift = self._tensors[role].decode()
+                values = self.views[role].arrange(values, self._tensors[role].shape)
+            else:
+                values, shift = [default_value(role) or 0] * math.prod(self.shapes[role]), 0
+            self._exact[role] = Exact(values, shift)
         return self._exact[role]
 
     def vector(self, role: str, row: int = 0) -> Vector:

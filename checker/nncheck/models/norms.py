@@ -7,8 +7,8 @@ from collections.abc import Callable
 from fractions import Fraction
 from operator import mul
 
-from nncheck.arithmetic.vectors import Precision, Vector, add, centre, simplex_threshold
-from nncheck.errors import BadInput, Imprecise
+from nncheck.arithmetic.vectors import Precision, Vector, add, ceil_div, centre, simplex_threshold
+from nncheck.errors import Imprecise
 from nncheck.models.architecture import Operator
 from nncheck.models.model import Model
 
@@ -50,10 +50,32 @@ def band_norm(x: Vector, low: Fraction, high: Fraction) -> Vector:
     return Vector(result, unit * factor, radius * factor)
 
 
+def deviation(x: Vector, operator: Operator, precision: Precision) -> Vector:
+    """What LayerNorm or RMSNorm divides by: sqrt(mean square + epsilon), as a single coordinate.
+
+    It is the L2 length of (x / sqrt(width), sqrt(epsilon)), and centring is a projection, so it is
+    1-Lipschitz in L∞. The square root is rounded down.
+    """
+    bits, epsilon = precision.require_bits(operator.kind), operator.constants["epsilon"]
+    values, denominator, _ = centre(x) if operator.kind == "layernorm" else x
+    below = len(values) * denominator**2
+    above = sum(map(mul, values, values)) * epsilon.denominator + epsilon.numerator * below
+    root = math.isqrt((above << 2 * bits) // (below * epsilon.denominator))
+    return Vector([root], precision.unit, ceil_div(x.radius << bits, x.denominator) + 1)
+
+
 def normalise(x: Vector, operator: Operator, precision: Precision) -> Vector:
+    """For a quotient, |c'/s' - c/s| <= (|c' - c| + |c| |s' - s| / s) / s'."""
     if operator.kind == "bandnorm":
         return band_norm(x, **operator.constants)
-    raise BadInput(f"the checker cannot evaluate {operator.kind}")
+    c = centre(x) if operator.kind == "layernorm" else x
+    if c.is_zero():
+        return c
+    (root,), unit, doubt = deviation(x, operator, precision)
+    if root <= doubt:
+        raise Imprecise(f"the divisor of {operator.kind} may be zero")
+    radius = ceil_div((c.radius * root + max(map(abs, c.values)) * doubt) * unit, root - doubt)
+    return Vector([value * unit for value in c.values], c.denominator * root, radius)
 
 
 def norm_layer(model: Model, name: str, operator: Operator, precision: Precision) -> Map:

@@ -2,81 +2,155 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
-from functools import cache
+from functools import lru_cache
+from operator import mul, sub
 from typing import NamedTuple
 
+from nncheck.arithmetic.matrices import Matrix
 from nncheck.arithmetic.vectors import Interval
+from nncheck.errors import Imprecise
 from nncheck.models.bandnorm_cases import band_norm_system
 from nncheck.models.evaluator import Output
+from nncheck.models.hidden_layer import HiddenLayer
 from nncheck.models.model import Model
+from nncheck.models.norms import deviation, normalise
 from nncheck.specs.constraints import System
+
+_KEPT_CANDIDATES = 256
 
 
 class Margin(NamedTuple):
-    """A logit minus a rival's, as weights · (the norm's result before gain and bias) + offset."""
+    """A logit minus a rival's: weights · (the last layer's input) + offset, times a unit."""
 
-    weights: list[Fraction]
-    offset: Fraction
+    weights: list[int]
+    offset: int
+
+
+def _least_ratio(pairs: Iterable[tuple[int, int]]) -> Fraction:
+    """Of fractions with positive denominators."""
+    top, bottom = 1, 0
+    for numerator, denominator in pairs:
+        if numerator * bottom < top * denominator or not bottom:
+            top, bottom = numerator, denominator
+    return Fraction(top, bottom)
 
 
 class ReadOut:
+    """The norm's gain and bias are folded into the linear map that follows them."""
+
     def __init__(self, model: Model, candidates: Sequence[int]) -> None:
+        architecture = model.architecture
         self._model, self._candidates = model, candidates
-        self._norm = model.architecture.norm
-        self.width = model.architecture.width
+        self._norm, self.width = architecture.read_out_norm, architecture.width
         self.jumps = self._norm.kind == "bandnorm"
-        self.is_linear = self._norm.kind == "none"
-        self.margins = cache(self._margins)
-        self._slopes = cache(self._lipschitz_constants)
+        self.is_linear = self._norm.kind == "none" and not architecture.hidden
+        self._last, self._hidden = model.matrix("unembedding", rows=candidates), None
+        if architecture.hidden:
+            first = self._with_gain(model.matrix("hidden"))
+            self._hidden = HiddenLayer(first, architecture.hidden_activation)
+        else:
+            self._last = self._with_gain(self._last)
+        self._slopes = lru_cache(_KEPT_CANDIDATES)(self._lipschitz_constants)
+
+    def _with_gain(self, matrix: Matrix) -> Matrix:
+        if self._norm.kind == "none":
+            return matrix
+        gain, bias = self._model.exact("final_norm.weight"), self._model.exact("final_norm.bias")
+        gains = [value << bias.shift for value in gain.values]
+        offsets = [
+            sum(map(mul, row, bias.values), offset << bias.shift) << gain.shift
+            for row, offset in zip(matrix.rows, matrix.bias, strict=True)
+        ]
+        rows = [list(map(mul, row, gains)) for row in matrix.rows]
+        return Matrix(rows, offsets, matrix.shift + gain.shift + bias.shift)
 
     def _margins(self, index: int) -> dict[int, Margin]:
         """The margins of one candidate over each rival, by the rival's index."""
-        matrix = self._model.matrix("unembedding", rows=self._candidates)
-        unit, margins = 1 << matrix.shift, {}
-        for rival, row in enumerate(matrix.rows):
-            if rival != index:
-                weights = [
-                    Fraction(a - b, unit) for a, b in zip(matrix.rows[index], row, strict=True)
-                ]
-                offset = Fraction(matrix.bias[index] - matrix.bias[rival], unit)
-                margins[rival] = self._with_gain(Margin(weights, offset))
-        return margins
-
-    def _with_gain(self, margin: Margin) -> Margin:
-        if self._norm.kind == "none":
-            return margin
-        gain, bias = (self._model.vector(f"final_norm.{part}") for part in ("weight", "bias"))
-        rows = list(zip(margin.weights, gain.values, bias.values, strict=True))
-        return Margin(
-            [weight * g / gain.denominator for weight, g, _ in rows],
-            margin.offset + sum(weight * b for weight, _, b in rows) / Fraction(bias.denominator),
-        )
+        rows, bias = self._last.rows, self._last.bias
+        return {
+            rival: Margin(list(map(sub, rows[index], row)), bias[index] - bias[rival])
+            for rival, row in enumerate(rows)
+            if rival != index
+        }
 
     def losing_points(self, box: Sequence[Interval], index: int) -> System:
         """The residuals in the box at which this candidate is not strictly ahead, with BandNorm."""
-        margins = {self._candidates[rival]: m for rival, m in self.margins(index).items()}
+        unit = 1 << self._last.shift
+        margins = {
+            self._candidates[rival]: ([Fraction(w, unit) for w in weights], Fraction(offset, unit))
+            for rival, (weights, offset) in self._margins(index).items()
+        }
         return band_norm_system(box, margins=margins, **self._norm.constants)
 
-    def _lipschitz_constants(self, index: int) -> dict[int, Fraction]:
-        """For each rival whose margin is not constant: its Lipschitz constant in L∞."""
-        slopes = {r: Fraction(sum(map(abs, m.weights))) for r, m in self.margins(index).items()}
-        return {rival: slope for rival, slope in slopes.items() if slope}
+    def _lipschitz_constants(self, index: int) -> dict[int, int]:
+        """For each rival whose margin is not constant, a slope in L∞ times width * 2^shift.
+
+        Through a norm that divides by s, the slope is that of s * margin = w·x + offset * s, with
+        w centred for LayerNorm. It has the margin's sign, and s is 1-Lipschitz.
+        """
+        slopes = {}
+        for rival, (weights, offset) in self._margins(index).items():
+            total = sum(weights) if self._norm.kind == "layernorm" and not self._hidden else 0
+            if slope := sum(abs(self.width * weight - total) for weight in weights):
+                slopes[rival] = slope + (0 if self.is_linear else self.width * abs(offset))
+        return slopes
 
     def is_constant(self, index: int) -> bool:
+        if self._hidden:
+            return all(self._hidden.is_constant(m.weights) for m in self._margins(index).values())
         return not self._slopes(index)
 
     def radius(self, output: Output, index: int) -> Interval:
-        """A margin m with the Lipschitz constant L stays positive under changes below m / L.
+        """Encloses a number below which no change of the residual can undo this decision.
 
-        If it is linear, the change -sign(weights) * m / L brings it to exactly zero.
+        A positive m with the slope L stays positive under changes below m / L. If it is linear,
+        the change -sign(weights) * m / L brings it to exactly zero.
         """
         logits = output.logits
-        ratios = [
-            (logits.around(logits.values[index] - logits.values[rival], 2 * logits.radius), slope)
-            for rival, slope in self._slopes(index).items()
-        ]
-        return Interval(
-            min(m.lower / slope for m, slope in ratios), min(m.upper / slope for m, slope in ratios)
+        leads = [logits.values[index] - value for value in logits.values]
+        if min(leads[:index] + leads[index + 1 :]) <= 2 * logits.radius:
+            raise Imprecise("an enclosure holds a tie")
+        if self._hidden:
+            return self._radius_through(self._hidden, output, index, leads)
+        slopes, factor = (
+            self._slopes(index),
+            Fraction(self.width << self._last.shift, logits.denominator),
         )
+        lower, upper = (
+            factor * _least_ratio((leads[rival] + doubt, slope) for rival, slope in slopes.items())
+            for doubt in (-2 * logits.radius, 2 * logits.radius)
+        )
+        if self.is_linear:
+            return Interval(lower, upper)
+        least, most = self._divisor(output)
+        return Interval(lower * least, upper * most)
+
+    def _divisor(self, output: Output) -> Interval:
+        root = deviation(output.residual, self._norm, output.precision)
+        lower, upper = root.around(root.values[0], root.radius)
+        return Interval(max(lower, Fraction(0)), upper)
+
+    def _radius_through(
+        self, hidden: HiddenLayer, output: Output, index: int, leads: Sequence[int]
+    ) -> Interval:
+        """A change d moves a normed coordinate by at most (2 + sqrt(width)) d / (s - d).
+
+        That is below the hidden layer's radius R for d < R s / (2 + sqrt(width) + R).
+        """
+        residual, logits, precision = output
+        normed = self._norm.kind != "none"
+        x = normalise(residual, self._norm, precision) if normed else residual
+        z, unit = hidden.matrix.apply(precision.settle(*x), precision), 1 << self._last.shift
+        radii = []
+        for rival, (weights, _) in self._margins(index).items():
+            if not hidden.is_constant(weights):
+                lower, upper = logits.around(leads[rival], 2 * logits.radius)
+                radii.append(hidden.radius(z, weights, Interval(lower * unit, upper * unit)))
+        radius = Interval(*map(min, zip(*radii, strict=True)))
+        if not normed:
+            return radius
+        pairs = zip(radius, self._divisor(output), strict=True)
+        return Interval(*(r * s / (3 + math.isqrt(self.width) + r) for r, s in pairs))

@@ -5,13 +5,13 @@ By induction on the tree, a node that passes shows that no point satisfies what 
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from fractions import Fraction
 from typing import NoReturn
 
 from nncheck import limits
 from nncheck.arithmetic.decimals import above, exactly
+from nncheck.arithmetic.vectors import Vector
 from nncheck.errors import Rejected, quoted
 from nncheck.formats.fields import Field
 from nncheck.specs.constraints import Conjunction, Constraint, Number, System
@@ -110,19 +110,20 @@ class _Replay:
         That sum, `terms <= bound`, is impossible if the terms exceed the bound on the whole box.
         """
         record = field.record("core", "multipliers")
-        core, multipliers = record["core"].items(), record["multipliers"].items()
+        core, multipliers = record["core"].items(), record["multipliers"].rationals()
         if len(core) != len(multipliers):
             self._reject(f"{len(core)} constraints have {len(multipliers)} multipliers")
+        whole = Vector.of(multipliers).values  # times one positive number, which changes no sign
         terms: dict[str, Number] = {}
         bounds: list[Number] = []
         strict = False
-        for entry, multiplier in zip(core, self._whole(multipliers), strict=True):
+        for entry, multiplier in zip(core, whole, strict=True):
             name = entry.text()
             if name not in scope.constraints:
                 self._reject(f"the constraint {quoted(name)} is not in scope")
             constraint = scope.constraints[name]
             if multiplier < 0 and constraint.relation != "==":
-                shown = exactly(multipliers[len(bounds)].rational())
+                shown = exactly(multipliers[len(bounds)])
                 self._reject(f"the multiplier of {quoted(name)} is negative ({shown})")
             strict = strict or (multiplier > 0 and constraint.relation == "<")
             bounds.append(multiplier * constraint.bound)
@@ -135,15 +136,6 @@ class _Replay:
             total = f"0 {'<' if strict else '<='} {above(Fraction(slack), 6)}"
             self._reject(f"the constraints add up to {total}, which is no contradiction")
         self.leaves += 1
-
-    def _whole(self, multipliers: list[Field]) -> list[int]:
-        """The multipliers times one positive number, which changes no sign."""
-        numbers = [field.rational() for field in multipliers]
-        common = 1
-        for number in numbers:
-            common = math.lcm(common, number.denominator)
-            self._short(common)
-        return [number.numerator * (common // number.denominator) for number in numbers]
 
     def _short(self, number: Number) -> Number:
         if max(number.numerator.bit_length(), number.denominator.bit_length()) > limits.PROOF_BITS:

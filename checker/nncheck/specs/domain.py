@@ -1,4 +1,4 @@
-"""A finite set of token sequences, given by templates with slots or by a list."""
+"""A finite set of token sequences, given by templates with slots or by a list, and a filter."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from itertools import groupby, product
 from nncheck import limits
 from nncheck.errors import quoted
 from nncheck.formats.fields import Field
+from nncheck.specs.program import Program
 
 Tokens = tuple[int, ...]
 _Template = tuple[Sequence[int], ...]
@@ -22,7 +23,7 @@ def show(tokens: Iterable[object]) -> str:
 
 
 def show_set(tokens: Sequence[int]) -> str:
-    if len(tokens) > 4 and all(b - a == 1 for a, b in zip(tokens, tokens[1:], strict=False)):
+    if len(tokens) > 4 and tokens[-1] - tokens[0] == len(tokens) - 1:
         return f"{{{tokens[0]} to {tokens[-1]}}}"
     return f"{{{', '.join(map(str, tokens))}}}"
 
@@ -58,14 +59,20 @@ class Domain:
     """The checker enumerates the domain itself, so no input can be left out or counted twice."""
 
     def __init__(self, field: Field) -> None:
-        record = field.record(optional=["templates", "slots", "inputs"])
+        record = field.record(optional=["templates", "slots", "inputs", "filter"])
+        self.filter = Program(record["filter"]) if "filter" in record else None
+        if self.filter and self.filter.syntax.results != 1:
+            record["filter"].fail("the filter must return one number")
         self._slots = self._parse_slots(record["slots"]) if "slots" in record else {}
         self._shapes: list[str] = []
         self._templates: list[_Template] = []
-        self._size = self._choices = 0
+        self._used: set[str] = set()
+        self._size = self._tokens = self._choices = 0
         if "templates" in record:
             for template in record["templates"].items(most=limits.TEMPLATES):
                 self._add_template(template)
+        for name in sorted(self._slots.keys() - self._used):
+            record["slots"].fail(f"no template uses the slot {quoted(name)}")
         self._listed: set[Tokens] = set()
         for entry in record["inputs"].items() if "inputs" in record else []:
             tokens = parse_input(entry)
@@ -86,38 +93,66 @@ class Domain:
                 field.fail(f"the slot name {quoted(name)} is not made of letters, digits and _")
         return {name: parse_token_set(tokens) for name, tokens in field.entries().items()}
 
+    def _parse_entry(self, field: Field) -> tuple[Sequence[int], Sequence[int], str]:
+        """The tokens that an entry may be, how often it may stand, and its name."""
+        if isinstance(field.value, dict):
+            record = field.record("slot", "times")
+            single = not isinstance(record["times"].value, list | dict)
+            times = [parse_token(record["times"])] if single else parse_token_set(record["times"])
+            if times[-1] > limits.INPUT_LENGTH:
+                field.fail(f"an input is over the limit of {limits.INPUT_LENGTH} tokens")
+            self._used.add(name := record["slot"].choice(self._slots))
+            return (
+                self._slots[name],
+                times,
+                f"{name} {times[0] if single else show_set(times)} times",
+            )
+        if not isinstance(field.value, str):
+            return [parse_token(field)], [1], str(field.value)
+        if field.value not in self._slots:
+            known = ", ".join(self._slots) or "none"
+            field.fail(f"unknown slot {quoted(field.value)} (known: {known})")
+        self._used.add(field.value)
+        return self._slots[field.value], [1], field.value
+
     def _add_template(self, field: Field) -> None:
-        template: list[Sequence[int]] = []
-        for entry in field.items(most=limits.INPUT_LENGTH):
-            if not isinstance(entry.value, str):
-                template.append([parse_token(entry)])
-            elif entry.value in self._slots:
-                template.append(self._slots[entry.value])
-            else:
-                known = ", ".join(self._slots) or "none"
-                entry.fail(f"unknown slot {quoted(entry.value)} (known: {known})")
-        if not template:
-            field.fail("an input needs at least one token")
-        self._size += math.prod(map(len, template))
-        self._choices += sum(map(len, template))
-        if self._size > limits.DOMAIN_INPUTS:
-            field.fail(f"the domain is over the limit of {limits.DOMAIN_INPUTS} inputs")
-        if self._choices > limits.DOMAIN_CHOICES:
-            field.fail(f"the templates are over the limit of {limits.DOMAIN_CHOICES} choices")
-        self._templates.append(tuple(template))
-        self._shapes.append(show(field.value))
+        """One product of token sets for each choice of lengths."""
+        entries = list(map(self._parse_entry, field.items(most=limits.INPUT_LENGTH)))
+        for counts in product(*(times for _, times, _ in entries)):
+            if not 0 < sum(counts) <= limits.INPUT_LENGTH:
+                field.fail(f"an input needs at least one token, and at most {limits.INPUT_LENGTH}")
+            pairs = zip(entries, counts, strict=True)
+            template = tuple(tokens for (tokens, _, _), count in pairs for _ in range(count))
+            self._templates.append(template)
+            self._size += math.prod(map(len, template))
+            self._tokens += math.prod(map(len, template)) * len(template)
+            self._choices += sum(map(len, template))
+            for used, limit, what in (
+                (self._size, limits.DOMAIN_INPUTS, "inputs"),
+                (self._tokens, limits.DOMAIN_TOKENS, "tokens"),
+                (self._choices, limits.DOMAIN_CHOICES, "token choices"),
+                (len(self._templates), limits.TEMPLATES, "templates"),
+            ):
+                if used > limit:
+                    field.fail(f"the domain is over the limit of {limit} {what}")
+        self._shapes.append(show(name for _, _, name in entries))
 
     def __iter__(self) -> Iterator[Tokens]:
         """In lexicographic order, so that inputs which share a prefix come together."""
         streams = [product(*template) for template in self._templates]
-        return (tokens for tokens, _ in groupby(heapq.merge(sorted(self._listed), *streams)))
+        merged = groupby(heapq.merge(sorted(self._listed), *streams))
+        return filter(self._keeps, (tokens for tokens, _ in merged))
+
+    def _keeps(self, tokens: Tokens) -> bool:
+        return self.filter is None or self.filter(tokens) != (0,)
 
     def __contains__(self, tokens: Tokens) -> bool:
-        return tokens in self._listed or any(
+        known = tokens in self._listed or any(
             len(tokens) == len(template)
             and all(token in slot for token, slot in zip(tokens, template, strict=True))
             for template in self._templates
         )
+        return known and self._keeps(tokens)
 
     def describe(self) -> list[str]:
         lines = [*self._shapes]
@@ -126,4 +161,6 @@ class Domain:
         lines += map(show, listed[:8])
         if len(listed) > 8:
             lines.append(f"and {len(listed) - 8} more, listed in the certificate")
+        if self.filter:
+            lines += ["but only those on which this program is not 0:", *self.filter.syntax.lines]
         return lines

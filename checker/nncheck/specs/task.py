@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 from nncheck.formats.fields import Field
 from nncheck.specs.domain import Domain, Tokens, parse_token_set, show, show_set
 from nncheck.specs.program import Program, Values
@@ -11,7 +13,6 @@ PROGRAMS = ("reference", "invariance")
 
 class Task:
     def __init__(self, field: Field) -> None:
-        """Read a task, and refuse one about which a claim would be empty or meaningless."""
         self.field = field
         record = field.record("domain", "candidates", optional=PROGRAMS)
         self.domain = Domain(record["domain"])
@@ -24,17 +25,23 @@ class Task:
         self._relation = self.programs.get("invariance")
         if self._reference and self._reference.syntax.results != 1:
             record["reference"].fail("the reference program must return one token")
-        self.size = 0
+        self._record = record
+
+    @cached_property
+    def size(self) -> int:
+        """The number of inputs. Counting them also finds any answer that is not a candidate."""
+        size = 0
         for tokens in self.domain:
-            self.size += 1
+            size += 1
             if self._reference and self.answer(tokens) not in self.index:
-                record["reference"].fail(
+                self._record["reference"].fail(
                     f"the answer {self.answer(tokens)} on the input {show(tokens)} is not among "
                     f"the candidates {show_set(self.candidates)}"
                 )
+        return size
 
     def require_fit(self, vocabulary: int, context: int, outputs: int) -> None:
-        """Refuse a task that a model of this size cannot read or answer."""
+        """Refuse a task that a model of this size cannot read or answer, and an empty one."""
         if self.domain.largest_token >= vocabulary:
             token = self.domain.largest_token
             self.field.fail(f"the token {token} is outside the model's vocabulary of {vocabulary}")
@@ -44,6 +51,8 @@ class Task:
         if self.candidates[-1] >= outputs:
             token = self.candidates[-1]
             self.field.fail(f"the candidate {token} is outside the model's {outputs} outputs")
+        if not self.size:
+            self._record["domain"].fail("the domain is empty: the filter keeps no input")
 
     def reference(self) -> Program:
         if self._reference is None:

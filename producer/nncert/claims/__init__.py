@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from nncert.claims import (
+    accuracy,
     edge_necessity,
     equivalence,
     faithfulness,
@@ -19,4 +20,5 @@ SEARCHES: dict[str, Callable[[Job], Evidence]] = {
     "robustness": robustness.find,
     "faithfulness": faithfulness.find,
     "minimality": minimality.find,
+    "accuracy": accuracy.find,
 }

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from fractions import Fraction
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from nncert.search.survey import Survey, confirmed
@@ -17,7 +16,8 @@ Evidence = dict[str, Any]
 class Job(NamedTuple):
     subject: Subject
     survey: Survey
-    epsilon: Fraction
+    claim: Mapping[str, Any]
+    """As the statement holds it."""
     timeout: float
 
 

@@ -33,7 +33,7 @@ def find(job: Job) -> Evidence:
     if jumps:
         from nncert.search.radius import RadiusSearch
 
-        evidence = RadiusSearch(subject, residuals, job.epsilon).run(job.timeout)
+        evidence = RadiusSearch(subject, residuals, Fraction(job.claim["epsilon"])).run(job.timeout)
     if residuals.nearest:
         evidence = {"counterexample": residuals.nearest.as_json(), **evidence}
     return evidence

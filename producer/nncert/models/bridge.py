@@ -18,7 +18,7 @@ from nncert.models.transformer import Transformer
 from nncheck.errors import BadInput, quoted
 from nncheck.formats.files import File
 from nncheck.models.architecture import Architecture
-from nncheck.models.model import Model
+from nncheck.models.model import Model, default_value
 from nncheck.specs.domain import Tokens
 
 _BATCH_NUMBERS = 2**20
@@ -51,14 +51,21 @@ def threads_for(architecture: Architecture) -> Iterator[None]:
 
 
 def to_module(model: Model, dtype: torch.dtype, device: torch.device | str = "cpu") -> Transformer:
-    stored = safetensors.torch.load(model.weights.data)
     with torch.random.fork_rng(devices=[]):
         module = Transformer(model.architecture).to(device, dtype)
-    state = {role: torch.zeros(shape) for role, shape in model.shapes.items()}
-    for role, name in model.names.items():
-        state[role] = stored[name]
-    module.load_state_dict(state)
+    module.load_state_dict(role_tensors(model))
     return module.requires_grad_(False)
+
+
+def role_tensors(model: Model) -> dict[str, Tensor]:
+    stored, tensors = safetensors.torch.load(model.weights.data), {}
+    for role, shape in model.shapes.items():
+        if view := model.views.get(role):
+            tensor = stored[view.name].permute(view.axes) if view.axes else stored[view.name]
+            tensors[role] = tensor.chunk(view.parts)[view.part].reshape(shape)
+        else:
+            tensors[role] = torch.full(shape, float(default_value(role) or 0))
+    return tensors
 
 
 def from_module(module: Transformer) -> Model:

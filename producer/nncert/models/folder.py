@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from nncert.inputs import PathLike
-from nncert.outputs import json_bytes, staged
+from nncert.outputs import json_bytes, require_not_input, staged
 from nncheck import limits
 from nncheck.errors import BadInput
 from nncheck.formats.files import File, read_file
@@ -27,17 +27,23 @@ def load_model(folder: PathLike) -> Model:
     return Model(description, read_file(Path(folder, WEIGHTS), limits.WEIGHT_BYTES))
 
 
-def make_model(architecture: Any, tensors: Mapping[str, Any], weights: File) -> Model:
+def make_model(
+    architecture: Any, tensors: Mapping[str, Any], weights: File, unused: Sequence[str] = ()
+) -> Model:
     """A model in memory, accepted by the checker's reader."""
     description = {"format": FORMAT, "version": VERSION, "architecture": architecture}
-    data = json_bytes({**description, "tensors": dict(tensors)})
+    data = json_bytes(
+        {**description, "tensors": dict(tensors), **({"unused": unused} if unused else {})}
+    )
     return Model(File.of(DESCRIPTION, data), weights)
 
 
-def require_model_path(folder: PathLike) -> None:
+def require_model_path(folder: PathLike, *inputs: PathLike) -> None:
     """An older model may be replaced. Weights that are not part of one are someone's own."""
     if Path(folder).exists() and not Path(folder).is_dir():
         raise BadInput(f"cannot write the model folder {folder}: it is a file")
+    for name in (DESCRIPTION, WEIGHTS):
+        require_not_input(Path(folder, name), inputs)
     if Path(folder, WEIGHTS).exists() and not Path(folder, DESCRIPTION).exists():
         raise BadInput(f"cannot write to {folder}: it would replace another tool's {WEIGHTS}")
 

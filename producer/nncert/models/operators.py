@@ -55,6 +55,8 @@ class Norm(nn.Module):
             return x
         if self.kind == "bandnorm":
             x = band_norm(x, **self.constants)
+        elif self.kind == "rmsnorm":
+            x = functional.rms_norm(x, x.shape[-1:], eps=self.constants["epsilon"])
         else:
             x = functional.layer_norm(x, x.shape[-1:], eps=self.constants["epsilon"])
         return x * self.weight + self.bias
@@ -66,6 +68,9 @@ def activation(operator: Operator) -> Callable[[Tensor], Tensor]:
     functions: dict[str, Callable[[Tensor], Tensor]] = {
         "relu": torch.relu,
         "gelu": functional.gelu,
+        "gelu_tanh": partial(functional.gelu, approximate="tanh"),
+        "sigmoid": torch.sigmoid,
+        "tanh": torch.tanh,
     }
     return functions[operator.kind]
 

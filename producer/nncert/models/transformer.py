@@ -27,12 +27,13 @@ class Layer(nn.Module):
         self.key = nn.Linear(width, inner)
         self.value = nn.Linear(width, inner)
         self.output = nn.Linear(inner, width)
-        self.mlp_norm = Norm(architecture.norm, width)
-        self.up = nn.Linear(width, architecture.mlp_width)
-        self.down = nn.Linear(architecture.mlp_width, width)
+        if architecture.mlp_width:
+            self.mlp_norm = Norm(architecture.norm, width)
+            self.up = nn.Linear(width, architecture.mlp_width)
+            self.down = nn.Linear(architecture.mlp_width, width)
         self.activation = activation(architecture.activation)
 
-    def attend(self, x: Tensor, tokens: Tensor) -> Tensor:
+    def attend(self, x: Tensor, tokens: Tensor, unseen: Tensor) -> Tensor:
         """Every head's mixture of values, as [batch, position, head, coordinate]."""
         architecture, x = self.architecture, self.attention_norm(x)
         query, key, value = (
@@ -40,8 +41,7 @@ class Layer(nn.Module):
             for linear in (self.query, self.key, self.value)
         )
         scale = float(architecture.scale.factor) / math.sqrt(architecture.scale.root)
-        future = torch.ones(x.shape[1], x.shape[1], dtype=torch.bool, device=x.device).triu(1)
-        scores = (query @ key.mT * scale).masked_fill(future, -math.inf)
+        scores = (query @ key.mT * scale).masked_fill(unseen, -math.inf)
         weights = sparsemax(scores) if architecture.attention == "sparsemax" else scores.softmax(-1)
         if self.programs:
             heads = list(weights.unbind(1))
@@ -74,8 +74,12 @@ class Transformer(nn.Module):
         self.token_embedding = nn.Embedding(architecture.vocabulary, architecture.width)
         self.position_embedding = nn.Embedding(architecture.context, architecture.width)
         self.layers = nn.ModuleList(Layer(architecture, i) for i in range(architecture.layers))
-        self.final_norm = Norm(architecture.norm, architecture.width)
-        self.unembedding = nn.Linear(architecture.width, architecture.outputs)
+        self.final_norm = Norm(architecture.final_norm, architecture.width)
+        if architecture.hidden:
+            self.hidden = nn.Linear(architecture.width, architecture.hidden)
+        self.unembedding = nn.Linear(
+            architecture.hidden or architecture.width, architecture.outputs
+        )
 
     def forward(
         self, tokens: Tensor, lengths: Tensor | None = None, circuit: Circuit | None = None
@@ -83,21 +87,38 @@ class Transformer(nn.Module):
         """Logits [batch, output] for tokens [batch, position], padded on the right."""
         if lengths is None:
             lengths = tokens.new_full([len(tokens)], tokens.shape[1])
-        run = Run(self, tokens, circuit)
+        run = Run(self, tokens, lengths, circuit)
         stream = run.stream(self.graph.sources(self.graph.logits, circuit))
-        residual = stream[torch.arange(len(tokens), device=tokens.device), lengths - 1]
-        return self.read_out(residual)
+        if self.architecture.pooling == "last":
+            return self.read_out(
+                stream[torch.arange(len(tokens), device=tokens.device), lengths - 1]
+            )
+        if self.architecture.norm_first:
+            stream = self.final_norm(stream)
+        total = stream.masked_fill(run.padding[..., None], 0).sum(1)
+        return self.read_out(
+            total if self.architecture.pooling == "sum" else total / lengths[:, None]
+        )
 
     def read_out(self, residual: Tensor) -> Tensor:
-        logits: Tensor = self.unembedding(self.final_norm(residual))
+        x = residual if self.architecture.norm_first else self.final_norm(residual)
+        if self.architecture.hidden:
+            x = activation(self.architecture.hidden_activation)(self.hidden(x))
+        logits: Tensor = self.unembedding(x)
         return logits
 
 
 class Run:
     """One forward pass. It computes only what is read, and that only once."""
 
-    def __init__(self, model: Transformer, tokens: Tensor, circuit: Circuit | None) -> None:
+    def __init__(
+        self, model: Transformer, tokens: Tensor, lengths: Tensor, circuit: Circuit | None
+    ) -> None:
         self._model, self._tokens, self._circuit = model, tokens, circuit
+        order = torch.arange(tokens.shape[1], device=tokens.device)
+        self.padding = order >= lengths[:, None]
+        causal = model.architecture.causal
+        self._unseen = order > order[:, None] if causal else self.padding[:, None, None]
         self._layers = [layer for layer in model.layers if isinstance(layer, Layer)]
         positions = model.position_embedding.weight[: tokens.shape[1]]
         self._embedding: Tensor = model.token_embedding(tokens) + positions
@@ -128,6 +149,8 @@ class Run:
     def _head(self, node: Node) -> Tensor:
         sources = self._model.graph.sources(node, self._circuit)
         if (node.layer, sources) not in self._attended:
-            mixed = self._layers[node.layer].attend(self.stream(sources), self._tokens)
+            mixed = self._layers[node.layer].attend(
+                self.stream(sources), self._tokens, self._unseen
+            )
             self._attended[node.layer, sources] = mixed
         return self._attended[node.layer, sources][:, :, node.head]

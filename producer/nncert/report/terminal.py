@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -17,6 +17,7 @@ from nncheck.specs.domain import show
 
 if TYPE_CHECKING:
     from nncert.circuits.extraction import Extraction
+    from nncert.circuits.probes import Probe
 
 
 @contextmanager
@@ -54,6 +55,17 @@ def show_extraction(extraction: Extraction, path: PathLike) -> None:
     for threshold, circuit, (divergence, margin) in extraction.sweep:
         say(f"{threshold:<9g}  {len(circuit):<5}  {divergence:<10.3g}  {margin:.4g}")
     say(f"wrote {path}: {show_edges(extraction.best.circuit)}")
+
+
+def show_probes(probes: Sequence[Probe]) -> None:
+    say("Held-out scores (evidence, not proof). The control shuffles values within each position.")
+    width = max(len(name) for name in ["register", *(probe.register for probe in probes)])
+    say(f"{'register':<{width}}  after     R2      control  exact   control")
+    for register, site, *scores in probes:
+        say(
+            f"{register:<{width}}  {site:<8}  "
+            + "{:<6.3f}  {:<7.3f}  {:<6.3f}  {:.3f}".format(*scores)
+        )
 
 
 def show_proof(proof: Proof) -> None:

@@ -47,7 +47,7 @@ class RadiusSearch:
         # A ball this large holds a point with each output that BandNorm has, or nearly so.
         size = max(residual.enclosure.size().upper for residual in residuals.all)
         self._largest = max(
-            round_up(size + subject.model.architecture.norm.constants["high"], 2) * 2, epsilon
+            round_up(size + subject.model.architecture.final_norm.constants["high"], 2) * 2, epsilon
         )
 
     def _goal(self) -> Fraction:

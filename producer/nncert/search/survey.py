@@ -71,6 +71,13 @@ class Survey:
     def unclear(self, circuit: Circuit | None) -> Iterator[Tokens]:
         return self.suspects(circuit, self.decisions(circuit).best)
 
+    def count_right(self) -> int:
+        subject, (best, lead) = self.subject, self.decisions(self.subject.circuit)
+        close = confirmed(
+            self.unclear(subject.circuit), lambda x: subject.is_right(x, subject.circuit)
+        )
+        return int(((best == self.answers) & (lead >= _CLOSE)).sum()) + len(list(close))
+
     def float32_differences(self) -> list[Tokens]:
         """The inputs on which torch in float32 does not reach the decision of real arithmetic."""
         subject, circuit = self.subject, self.subject.circuit
