@@ -129,7 +129,7 @@ def prove(
         typer.Option(
             metavar="A,B",
             help="Any of equivalence, invariance, edge_necessity, robustness, faithfulness, "
-            "minimality and accuracy. The default is the first four with a circuit, else equivalence.",
+            "minimality and accuracy. By default the first four with a circuit, else the first.",
         ),
     ] = None,
     epsilon: Annotated[str, typer.Option(help="The size of a change, for robustness.")] = "0.01",

@@ -62,7 +62,7 @@ def test_lanes_hold_their_bound(bound, dropped):
 def test_matrix_products_enclose_the_truth(rows, shift, bits, data):
     precision = Precision(bits)
     x, point = data.draw(enclosures(4, precision.unit, integers))
-    result = Matrix([row[:4] for row in rows], [row[4] for row in rows], shift).apply(x, precision)
+    result = Matrix([row[:4] for row in rows], [row[4] for row in rows], shift).at(precision)(x)
     assert contains(result, [oracle.dot(row, [*point, 1]) / 2**shift for row in rows])
 
 

@@ -53,7 +53,7 @@ def test_every_precision_encloses_the_oracle(case, inputs):
     model, circuit = case
     oracle = Oracle(model)
     truths = [oracle.logits(tokens, circuit) for tokens in inputs]
-    for precision in (Precision(12), Precision(48), Precision(200), EXACT):
+    for precision in (Precision(16), Precision(48), Precision(200), EXACT):
         evaluator = Evaluator(model, circuit, range(4), precision)  # one, so prefixes are shared
         for tokens, truth in zip(inputs, truths, strict=True):
             try:

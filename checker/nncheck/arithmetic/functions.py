@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import cache
+from itertools import accumulate
 
 _GUARD = 40
 """Extra bits for table entries. No series has 2^20 terms, so its error is below 2^-20 units."""
@@ -43,23 +44,19 @@ def root_two_pi(bits: int) -> int:
     return math.isqrt(4 * half_pi >> _GUARD)
 
 
-class _Table(dict[int, int]):
-    """exp(-index / 2^places) within 2 units, filled as it is used."""
-
-    def __init__(self, places: int, bits: int) -> None:
-        self._places, self._bits = places, bits
-
-    def __missing__(self, index: int) -> int:
-        fine = self._bits + _GUARD
-        value = self[index] = (1 << fine + self._bits) // _exp(index, 1 << self._places, fine)
-        return value
+def _table(places: int, length: int, bits: int) -> list[int]:
+    """exp(-i / 2^places) within 2 units. The errors of the factors add up within the guard bits."""
+    fine = bits + _GUARD
+    step = (1 << 2 * fine) // _exp(1, 1 << places, fine)
+    powers = accumulate(range(length - 1), lambda power, _: power * step >> fine, initial=1 << fine)
+    return [power >> _GUARD for power in powers]
 
 
 @cache
-def _tables(bits: int) -> list[_Table]:
-    if bits < 32:
-        raise ValueError("exp needs at least 32 bits")
-    return [_Table(places, bits) for places in (6, 16, 26)]
+def _tables(bits: int) -> tuple[list[int], list[int], list[int]]:
+    if not 32 <= bits <= 2048:
+        raise ValueError("exp needs from 32 to 2048 bits")
+    return _table(4, 12 * bits, bits), _table(15, 2048, bits), _table(26, 2048, bits)
 
 
 def exp_negative(sizes: Sequence[int], bits: int) -> list[int]:
@@ -72,12 +69,12 @@ def exp_negative(sizes: Sequence[int], bits: int) -> list[int]:
     coarse, middle, fine = _tables(bits)
     unit, low = 1 << bits, bits - 26
     mask, limit, terms = (1 << low) - 1, 3 * bits << bits - 2, (bits - 1) // 26
-    rests = [unit - (t & mask) // terms for t in sizes]
+    rests = [unit - (t & mask) // terms for t in sizes] if terms > 1 else [unit - (t & mask) for t in sizes]
     for k in range(terms - 1, 0, -1):
         rests = [unit - ((t & mask) * r >> bits) // k for t, r in zip(sizes, rests, strict=True)]
     shift = 3 * bits
     return [
-        coarse[(i := t >> low) >> 20] * middle[i >> 10 & 1023] * fine[i & 1023] * rest >> shift
+        coarse[(i := t >> low) >> 22] * middle[i >> 11 & 2047] * fine[i & 2047] * rest >> shift
         if t < limit
         else 0
         for t, rest in zip(sizes, rests, strict=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import compress
 from operator import mul
 
 from nncheck.arithmetic.lanes import Lanes, lanes_for
@@ -13,12 +12,17 @@ from nncheck.arithmetic.vectors import Precision, Vector, aligned
 class Row:
     """A vector that remembers how it was packed."""
 
-    __slots__ = ("largest", "packed", "vector")
+    __slots__ = ("_packed", "largest", "vector")
 
     def __init__(self, vector: Vector) -> None:
         self.vector = vector
         self.largest = max(map(abs, vector.values))
-        self.packed: dict[Lanes, int] = {}
+        self._packed: dict[Lanes, int] = {}
+
+    def pack(self, lanes: Lanes) -> int:
+        if lanes not in self._packed:
+            self._packed[lanes] = lanes.pack(self.vector.values)
+        return self._packed[lanes]
 
 
 class Rows:
@@ -49,8 +53,7 @@ class Rows:
 
     def _dropped(self, denominator: int, precision: Precision) -> int:
         """The low bytes that a product of two numbers at this precision can shed."""
-        same = denominator == self.denominator == precision.unit
-        return (precision.bits or 0) // 8 if same else 0
+        return precision.bytes if denominator == self.denominator == precision.unit else 0
 
     def _result(self, values: Sequence[int], denominator: int, radius: int, dropped: int) -> Vector:
         """Shedding bytes rounds down both the values and the radius."""
@@ -94,10 +97,12 @@ class Rows:
             raise ValueError("each row needs one weight")
         dropped, width = self._dropped(denominator, precision), len(self.rows[0].vector.values)
         lanes = lanes_for(width, (sum(weights) or 1) * self.largest, dropped)
-        packed = [
-            row.packed.get(lanes) or row.packed.setdefault(lanes, lanes.pack(row.vector.values))
-            for row in compress(self.rows, weights)
-        ]
-        total = sum(map(mul, packed, filter(None, weights)))
+        packed = self._packed[lanes] = (
+            [*self._earlier[lanes], self.rows[-1].pack(lanes)]
+            if lanes in self._earlier
+            else [row.pack(lanes) for row in self.rows]
+        )
+        total = sum(map(mul, packed, weights))
         radius = self.radius * denominator + error * self.largest
-        return precision.settle(*self._result(lanes.unpack(total), denominator, radius, dropped))
+        result = self._result(lanes.unpack(total), denominator, radius, dropped)
+        return result if dropped else precision.settle(*result)

@@ -110,7 +110,9 @@ class Precision:
 
     def __init__(self, bits: int | None) -> None:
         self.bits = bits
-        self.unit = 1 << (bits or 0)
+        if bits is not None and bits % 8:
+            raise ValueError("a precision is a whole number of bytes")
+        self.unit, self.bytes = 1 << (bits or 0), (bits or 0) // 8
 
     def settle(self, values: Sequence[int], denominator: int, radius: int) -> Vector:
         """An enclosure at this precision that contains the given one."""

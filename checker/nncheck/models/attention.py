@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from nncheck.arithmetic.vectors import Precision, Vector, simplex_threshold
 from nncheck.models.architecture import Scale
 
 _SCALE_BITS = 12
+_REMEMBERED = 2**15
 
 
 class Weights(NamedTuple):
@@ -58,7 +59,11 @@ def sparsemax(scores: Vector) -> Weights:
     return Weights([max(gap, 0) for gap in gaps], unit, error)
 
 
-def softmax(scores: Vector, precision: Precision) -> Weights:
+def softmax(
+    scores: Vector,
+    precision: Precision,
+    exp: Callable[[Sequence[int], int], list[int]] = exp_negative,
+) -> Weights:
     """Moving the scores by d moves the weights at the L1 speed sum w |d - mean d|.
 
     With |d| <= r that is at most r, and also at most 4 r times the weight outside the top score.
@@ -69,7 +74,7 @@ def softmax(scores: Vector, precision: Precision) -> Weights:
     bits = precision.require_bits("softmax")
     values, unit, radius = precision.settle(*scores)
     top = max(values)
-    terms = exp_negative([top - value for value in values], bits)
+    terms = exp([top - value for value in values], bits)
     inverse = (unit << bits) // sum(terms)
     rounding = (2 * EXP_ERROR + 2) * len(terms)
     if 4 * radius <= unit:
@@ -86,3 +91,42 @@ def attend(products: Vector, kind: str, scale: Scale, precision: Precision) -> W
         return Weights([1] * len(values), len(values), 0)
     scores = scaled(products, scale, precision)
     return softmax(scores, precision) if kind == "softmax" else sparsemax(scores)
+
+
+class RememberedSoftmax:
+    """For a head in which each score depends only on two places, a token at a position each.
+
+    It gives the same weights as `attend` would, under the largest radius of any score it holds.
+    """
+
+    def __init__(self, scale: Scale, precision: Precision) -> None:
+        self._scale, self._precision = scale, precision
+        self._scores: dict[int, dict[int, int]] = {}
+        self._terms: dict[int, int] = {}
+        self._radius = self._count = 0
+
+    def recall(self, query: int, keys: Sequence[int]) -> Weights | None:
+        try:
+            scores = list(map(self._scores[query].__getitem__, keys))
+        except KeyError:
+            return None
+        return softmax(Vector(scores, self._precision.unit, self._radius), self._precision, self._exp)
+
+    def learn(self, query: int, keys: Sequence[int], products: Vector) -> Weights:
+        scores = scaled(products, self._scale, self._precision)
+        if self._count < _REMEMBERED:
+            known = self._scores.setdefault(query, {})
+            self._count -= len(known)
+            known.update(zip(keys, scores.values, strict=True))
+            self._count += len(known)
+            self._radius = max(self._radius, scores.radius)
+        return softmax(scores, self._precision)
+
+    def _exp(self, sizes: Sequence[int], bits: int) -> list[int]:
+        try:
+            return list(map(self._terms.__getitem__, sizes))
+        except KeyError:
+            terms = exp_negative(sizes, bits)
+        if len(self._terms) < _REMEMBERED:
+            self._terms.update(zip(sizes, terms, strict=True))
+        return terms

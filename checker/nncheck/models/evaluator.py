@@ -11,10 +11,11 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from nncheck.arithmetic.matrices import Matrix
 from nncheck.arithmetic.rows import Row, Rows
 from nncheck.arithmetic.vectors import Precision, Vector, add, concatenate
 from nncheck.models.activations import activate
-from nncheck.models.attention import attend
+from nncheck.models.attention import RememberedSoftmax, attend
 from nncheck.models.circuit import Circuit, Node
 from nncheck.models.model import Model
 from nncheck.models.norms import Map, norm_layer
@@ -54,7 +55,8 @@ class _Term(Generic[T]):
         return value
 
     def then(self, function: Callable[[T], Any]) -> _Term[Any]:
-        return _Term(lambda prefix: function(self.at(prefix)), self.local)
+        at = self.at
+        return _Term(lambda prefix: function(at(prefix)), self.local)
 
 
 class Evaluator:
@@ -64,7 +66,9 @@ class Evaluator:
         self._model, self._circuit, self._precision = model, circuit, precision
         self._architecture = architecture = model.architecture
         self._path: list[_Prefix] = []
-        self._local: dict[tuple[int, int], dict[object, Any]] = {}
+        self._places: list[int] = []
+        """For each position of the path, one number for that position and its token."""
+        self._local: dict[int, dict[object, Any]] = {}
         self._local_limit = _KEPT_NUMBERS // (8 * architecture.width)
         live = None if circuit is None else model.graph.live(circuit)
         self._nodes = model.graph.nodes if live is None else sorted({edge.source for edge in live})
@@ -75,7 +79,7 @@ class Evaluator:
         self._residual = self._pooled(self._sources(model.graph.logits))
         self._final_norm = norm_layer(model, "final_norm", architecture.read_out_norm, precision)
         self._hidden = self._linear("hidden") if architecture.hidden else None
-        self._unembedding = model.matrix("unembedding", rows=candidates)
+        self._unembedding = self._linear("unembedding", rows=candidates)
 
     def __call__(self, tokens: Sequence[int]) -> Output:
         self._walk_to(tokens)
@@ -86,7 +90,7 @@ class Evaluator:
         x = self._final_norm(residual)
         if self._hidden:
             x = activate(self._hidden(x), self._architecture.hidden_activation, self._precision)
-        return self._unembedding.apply(x, self._precision)
+        return self._unembedding(x)
 
     def _walk_to(self, tokens: Sequence[int]) -> None:
         path, shared = self._path, 0
@@ -94,19 +98,19 @@ class Evaluator:
             if prefix.token != token or not self._architecture.causal:
                 break
             shared += 1
-        del path[shared:]
+        del path[shared:], self._places[shared:]
         if len(self._local) > self._local_limit:
             self._local.clear()
         for position in range(shared, len(tokens)):
-            local = self._local.setdefault((tokens[position], position), {})
+            self._places.append(position * self._architecture.vocabulary + tokens[position])
+            local = self._local.setdefault(self._places[-1], {})
             path.append(_Prefix(tokens[position], position, {}, local))
 
     def _sources(self, node: Node) -> Sources:
         return self._model.graph.sources(node, self._circuit)
 
     def _linear(self, name: str, **part: Sequence[int]) -> Map:
-        matrix, precision = self._model.matrix(name, **part), self._precision
-        return lambda x: matrix.apply(x, precision)
+        return self._model.matrix(name, **part).at(self._precision)
 
     def _normed(self, sources: Sources, name: str) -> _Term[Vector]:
         norm = self._architecture.norm
@@ -180,32 +184,35 @@ class Evaluator:
         programs = self._architecture.programs
         neural = tuple(node for node in group if (layer, node.head) not in programs)
         normed = self._normed(sources, f"layers.{layer}.attention_norm")
-        queries = self._project(normed, f"layers.{layer}.query", neural)
-        keys = self._project(normed, f"layers.{layer}.key", neural)
-        values = self._project(normed, f"layers.{layer}.value", group)
-        return {
-            node: self._neural_head(queries[node], keys[node], values[node])
-            if node in neural
-            else self._program_head(node, values[node])
-            for node in group
-        }
-
-    def _project(self, x: _Term[Vector], name: str, heads: Sources) -> dict[Node, _Term[Vector]]:
-        if not heads:
-            return {}
-        whole = x.then(self._linear(name, rows=self._coordinates(heads)))
-        width = self._architecture.head_width
+        parts = {"query": neural, "key": neural, "value": group}
+        matrix = Matrix.stacked(
+            [
+                self._model.matrix(f"layers.{layer}.{name}", rows=self._coordinates(nodes))
+                for name, nodes in parts.items()
+                if nodes
+            ]
+        )
+        whole, width = normed.then(matrix.at(self._precision)), self._architecture.head_width
 
         def part(start: int) -> _Term[Vector]:
-            return whole.then(lambda v: Vector(v.values[start : start + width], *v[1:]))
+            return whole.then(lambda v: Vector(v[0][start : start + width], v[1], v[2]))
 
-        return {node: part(index * width) for index, node in enumerate(heads)}
+        names = [(name, node) for name, nodes in parts.items() for node in nodes]
+        terms = {name: part(index * width) for index, name in enumerate(names)}
+        return {
+            node: self._neural_head(*(terms[name, node] for name in parts))
+            if node in neural
+            else self._program_head(node, terms["value", node])
+            for node in group
+        }
 
     def _scan(self, term: _Term[Any], step: Callable[[T | None, Any], T]) -> _Term[T]:
         """Fold a term over the positions up to a prefix, going on from the last result kept."""
 
         def compute(at: _Prefix) -> T:
             start = at.position
+            if start and (last := self._path[start - 1].kept.get(scan)) is not None:
+                return step(last, term.at(at))
             while start and scan not in self._path[start - 1].kept:
                 start -= 1
             state: T | None = self._path[start - 1].kept[scan] if start else None
@@ -231,7 +238,18 @@ class Evaluator:
             weights = attend(keys(at).dot(query.at(at), precision), kind, scale, precision)
             return values(at).average(*weights, precision)
 
-        return _Term(mixture, local=False)
+        if not (key.local and kind == "softmax" and precision.bits):
+            return _Term(mixture, local=False)
+        memory, causal = RememberedSoftmax(scale, precision), self._architecture.causal
+
+        def remembered_mixture(at: _Prefix) -> Vector:
+            place = self._places[at.position]
+            seen = self._places[: at.position + 1] if causal else self._places
+            weights = memory.recall(place, seen)
+            weights = weights or memory.learn(place, seen, keys(at).dot(query.at(at), precision))
+            return values(at).average(*weights, precision)
+
+        return _Term(remembered_mixture, local=False)
 
     def _program_head(self, node: Node, value: _Term[Vector]) -> _Term[Vector]:
         program, values = self._architecture.programs[node.layer, node.head], self._visible(value)

@@ -143,7 +143,7 @@ class ReadOut:
         residual, logits, precision = output
         normed = self._norm.kind != "none"
         x = normalise(residual, self._norm, precision) if normed else residual
-        z, unit = hidden.matrix.apply(precision.settle(*x), precision), 1 << self._last.shift
+        z, unit = hidden.matrix.at(precision)(x), 1 << self._last.shift
         radii = []
         for rival, (weights, _) in self._margins(index).items():
             if not hidden.is_constant(weights):
