@@ -1,8 +1,51 @@
-"""The specification of a model: one Fraction for each scalar, with no sharing and no rounding."""
+"""The specification of a model: one Fraction for each scalar, with no sharing.
+
+Irrational functions come from mpmath, far more precisely than any enclosure under test.
+"""
 
 from fractions import Fraction
 
+import mpmath
+
 from nncert.models.bridge import role_tensors
+
+
+def real(function, x, bits=1400):
+    with mpmath.workprec(bits + 200):
+        x = Fraction(x)
+        value = function(mpmath.mpf(x.numerator) / x.denominator)
+        return Fraction(int(mpmath.floor(mpmath.ldexp(value, bits))), 2**bits)
+
+
+def gelu_tanh(x):
+    return x * (1 + mpmath.tanh(mpmath.sqrt(2 / mpmath.pi) * (x + 44715 * x**3 / 10**6))) / 2
+
+
+SMOOTH = {
+    "sigmoid": mpmath.sigmoid,
+    "tanh": mpmath.tanh,
+    "gelu": lambda x: x * mpmath.ncdf(x),
+    "gelu_tanh": gelu_tanh,
+}
+
+
+def activate(x, operator):
+    if operator.kind in SMOOTH:
+        return [real(SMOOTH[operator.kind], v, 400) for v in x]
+    return [v if v > 0 else operator.constants.get("slope", 0) * v for v in x]
+
+
+def softmax(scores):
+    terms = [real(mpmath.exp, score - max(scores), 400) for score in scores]
+    return [term / sum(terms) for term in terms]
+
+
+def normalise(x, operator):
+    if operator.kind == "bandnorm":
+        return band_norm(x, **operator.constants)
+    x = centred(x) if operator.kind == "layernorm" else x
+    square = dot(x, x) / len(x) + operator.constants["epsilon"]
+    return [v * real(lambda s: 1 / mpmath.sqrt(s), square, 400) for v in x]
 
 
 def simplex(values, total):
@@ -56,16 +99,15 @@ class Oracle:
         return plus([dot(row, x) for row in rows], self.tensors[f"{name}.bias"])
 
     def norm(self, name, x):
-        norm = self.architecture.norm
+        norm = self.architecture.final_norm if name == "final_norm" else self.architecture.norm
         if norm.kind == "none":
             return x
-        gains = zip(band_norm(x, **norm.constants), self.tensors[f"{name}.weight"], strict=True)
+        gains = zip(normalise(x, norm), self.tensors[f"{name}.weight"], strict=True)
         return plus([v * g for v, g in gains], self.tensors[f"{name}.bias"])
 
     def mlp(self, layer, x):
-        slope = self.architecture.activation.constants.get("slope", 0)
         hidden = self.linear(f"layers.{layer}.up", self.norm(f"layers.{layer}.mlp_norm", x))
-        return self.linear(f"layers.{layer}.down", [v if v > 0 else slope * v for v in hidden])
+        return self.linear(f"layers.{layer}.down", activate(hidden, self.architecture.activation))
 
     def head(self, layer, head, stream, tokens):
         width, name = self.architecture.head_width, f"layers.{layer}"
@@ -87,9 +129,17 @@ class Oracle:
                 ]
                 weights = [score / sum(row) for score in row] if any(row) else [0] * i + [1]
             else:
-                scale = self.architecture.scale.factor
-                weights = simplex([dot(q[i], key) * scale for key in k[: i + 1]], Fraction(1))
-            mixed.append([dot(weights, [row[c] for row in v[: i + 1]]) for c in range(width)])
+                factor, root = self.architecture.scale
+                scale = factor / real(mpmath.sqrt, root, 400)
+                scores = [
+                    dot(q[i], key) * scale
+                    for key in k[: i + 1 if self.architecture.causal else None]
+                ]
+                sparse = self.architecture.attention == "sparsemax"
+                weights = simplex(scores, Fraction(1)) if sparse else softmax(scores)
+            mixed.append(
+                [dot(weights, [row[c] for row in v[: len(weights)]]) for c in range(width)]
+            )
         columns = slice(head * width, (head + 1) * width)
         rows = self.tensors[f"{name}.output.weight"]
         return [[dot(row[columns], x) for row in rows] for x in mixed]
@@ -111,10 +161,18 @@ class Oracle:
                 emitted[node] = self.head(node.layer, node.head, stream, tokens)
             elif node.kind == "mlp":
                 emitted[node] = [self.mlp(node.layer, x) for x in stream]
-        return stream[-1]
+        if self.architecture.pooling == "last":
+            return stream[-1]
+        if self.architecture.norm_first:
+            stream = [self.norm("final_norm", x) for x in stream]
+        count = len(tokens) if self.architecture.pooling == "mean" else 1
+        return [sum(column) / count for column in zip(*stream, strict=True)]
 
     def read_out(self, residual):
-        return self.linear("unembedding", self.norm("final_norm", residual))
+        x = residual if self.architecture.norm_first else self.norm("final_norm", residual)
+        if self.architecture.hidden:
+            x = activate(self.linear("hidden", x), self.architecture.hidden_activation)
+        return self.linear("unembedding", x)
 
     def logits(self, tokens, circuit=None):
         return self.read_out(self.residual(tokens, circuit))

@@ -21,6 +21,8 @@ DATA = ROOT.parent / "shared" / "data"
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the outside data is not here")
 
 BAND = {"kind": "bandnorm", "low": "1", "high": "2"}
+LAYERNORM = {"kind": "layernorm", "epsilon": "1e-5"}
+RMSNORM = {"kind": "rmsnorm", "epsilon": "1e-6"}
 TINY = {
     "vocabulary": 4,
     "context": 4,

@@ -20,3 +20,8 @@ prove_circuit branching quote_close branching.json
 
 nncert train small --seed 11 --steps 8 -o weights/undertrained
 prove_circuit undertrained bracket_type refuted/undertrained.json || [ $? = 3 ]
+
+for length in 10 16; do
+  nncert train dyck:$length -o weights/dyck$length
+  nncert prove weights/dyck$length --task dyck:$length -o certs/dyck$length.json
+done

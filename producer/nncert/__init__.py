@@ -1,7 +1,7 @@
 """Proof-carrying certificates for neural networks. Each command is one of these functions."""
 
 from nncert.demonstration import demo
-from nncert.modelling import extract, import_model, probe, train
+from nncert.modelling import extract, import_model, load_module, probe, train
 from nncert.proving import Proof, prove
 from nncheck.checking import check_certificate as check
 from nncheck.errors import BadInput
@@ -16,6 +16,7 @@ __all__ = [
     "demo",
     "extract",
     "import_model",
+    "load_module",
     "probe",
     "prove",
     "train",

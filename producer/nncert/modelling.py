@@ -20,6 +20,7 @@ from nncheck.models.model import Model
 if TYPE_CHECKING:
     from nncert.circuits.extraction import Extraction
     from nncert.circuits.probes import Probe
+    from nncert.models.transformer import Transformer
     from nncert.training.loop import Training
 
 
@@ -78,6 +79,15 @@ def import_model(
         )
     save_model(model, output)
     return model
+
+
+def load_module(model: PathLike) -> Transformer:
+    """A model folder as a float32 torch module, from tokens [batch, position] to logits."""
+    import torch
+
+    from nncert.models.bridge import to_module
+
+    return to_module(load_model(model), torch.float32)
 
 
 def extract(

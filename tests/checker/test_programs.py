@@ -1,8 +1,10 @@
+import math
 import re
 from itertools import product
 
 import pytest
 
+from nncert.task_files import load_task
 from nncheck.errors import BadInput
 from nncheck.specs.domain import Domain
 from nncheck.specs.program import Program
@@ -79,3 +81,41 @@ def test_overlapping_templates_count_each_input_once():
     assert list(domain) == [(0,), (0, 1), (1,), (1, 1), (2, 1)]
     assert (2, 1) in domain
     assert (2,) not in domain
+
+
+def test_mixed_lengths_and_a_filter():
+    no_ones_last = ["last = 0", "for t in tokens:", " last = t", "return 1 - last"]
+    template = [7, {"slot": "bit", "times": {"start": 0, "stop": 3}}]
+    domain = Domain(
+        field({"templates": [template], "slots": {"bit": [0, 1]}, "filter": no_ones_last})
+    )
+    assert list(domain) == [(7,), (7, 0), (7, 0, 0), (7, 1, 0)]
+    assert (7, 1) not in domain
+    assert "return 1 - last" in domain.describe()
+
+
+@pytest.mark.parametrize(
+    ("template", "reason"),
+    [
+        ([{"slot": "one", "times": 0}], "at least one token"),
+        ([{"slot": "one", "times": 2000}], "over the limit of 1024 tokens"),
+        ([{"slot": "one", "times": [1, 2]}] * 500, "over the limit of 4096 templates"),
+        ([{"slot": "two", "times": 1}], "unknown value 'two'"),
+    ],
+)
+def test_bad_repetitions(template, reason):
+    with pytest.raises(BadInput, match=reason):
+        Domain(field({"templates": [template], "slots": {"one": [1]}}))
+
+
+@pytest.mark.parametrize("length", range(1, 15))
+def test_dyck_has_the_catalan_number_of_balanced_strings(length):
+    task, pairs = load_task(f"dyck:{length}"), length // 2
+    catalan = 0 if length % 2 else math.comb(length, pairs) // (pairs + 1)
+    assert (task.size, sum(map(task.answer, task.domain))) == (2**length, catalan)
+
+
+def test_modadd():
+    task = load_task("modadd:7")
+    expected = {(a, b, 7): (a + b) % 7 for a in range(7) for b in range(7)}
+    assert {tokens: task.answer(tokens) for tokens in task.domain} == expected

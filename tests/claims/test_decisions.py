@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import ECHO, Forgery, table_model
+from support import ECHO, RMSNORM, Forgery, table_model
 
 EYE = [[1, 0], [0, 1]]
 RIGHT = table_model([[3, 1], [0, 0.5]], EYE)
@@ -96,3 +96,52 @@ def test_faithfulness(tmp_path):
 @pytest.mark.parametrize("kind", ["faithfulness", "edge_necessity", "minimality"])
 def test_claims_that_need_a_circuit(tmp_path, kind):
     Forgery.about(tmp_path, RIGHT, kind).expect("error", "is a claim about a circuit")
+
+
+@pytest.mark.parametrize(
+    ("bounds", "evidence", "verdict", "reason"),
+    [
+        ({"at_least": 2}, {}, "proved", "right on 2 and not right on 2"),
+        ({"at_most": 2}, {}, "proved", ""),
+        ({"at_least": 2, "at_most": 2}, {}, "proved", ""),
+        ({"at_least": 3}, {}, "refuted", ""),
+        ({"at_most": 1}, {}, "refuted", ""),
+        ({"at_most": 3}, {"counterexamples": [[0, 1]]}, "proved", ""),
+        ({"at_least": 4}, {"counterexamples": [[0, 1]]}, "refuted", ""),
+        ({"at_most": 2}, {"counterexamples": [[0, 1]]}, "rejected", "do not settle"),
+        ({"at_least": 3}, {"counterexamples": [[0, 1]]}, "rejected", "do not settle"),
+        ({"at_most": 2}, {"counterexamples": [[0, 1], [0, 1]]}, "rejected", "repeats"),
+        ({"at_most": 3}, {"counterexamples": [[0, 0]]}, "rejected", "no counterexample"),
+        ({}, {}, "error", "every model is right"),
+        ({"at_least": 0, "at_most": 4}, {}, "error", "every model is right"),
+        ({"at_least": 5}, {}, "error", "outside the limits"),
+        ({"at_least": 3, "at_most": 2}, {}, "error", "outside the limits"),
+        ({"at_least": True}, {}, "error", "expected an integer"),
+    ],
+)
+def test_accuracy_counts_a_tie_as_not_right(tmp_path, bounds, evidence, verdict, reason):
+    claim = {"kind": "accuracy", **bounds}
+    Forgery.about(tmp_path, TIED, claim, evidence).expect(verdict, reason)
+
+
+@pytest.mark.parametrize(
+    ("claim", "verdict"),
+    [
+        ("equivalence", "undecided"),
+        ("invariance", "undecided"),
+        ({"kind": "robustness", "epsilon": "0"}, "undecided"),
+        ({"kind": "accuracy", "at_least": 2}, "proved"),
+        ({"kind": "accuracy", "at_least": 3}, "undecided"),
+        ({"kind": "accuracy", "at_most": 2}, "undecided"),
+    ],
+)
+def test_an_irrational_tie_is_in_doubt(tmp_path, claim, verdict):
+    model = table_model([[3, 1], [1, 1]], EYE, final_norm=RMSNORM)
+    figures = Forgery.about(tmp_path, model, claim).expect(verdict)
+    assert not figures.keys() & {"min_margin", "min_radius"}
+
+
+def test_precision_rises_for_the_input_that_needs_it(tmp_path):
+    model = table_model([[3, 1], [1, 1]], EYE, bias=[0, 2.0**-700], final_norm=RMSNORM)
+    figures = Forgery.about(tmp_path, model, "equivalence").expect("proved")
+    assert float(figures["min_margin"]) == pytest.approx(2.0**-700, rel=1e-10, abs=0)

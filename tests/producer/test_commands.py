@@ -11,8 +11,9 @@ from nncert import outputs
 from nncert.circuits.files import load_circuit
 from nncert.claims import SEARCHES
 from nncert.cli import main
-from nncert.models.folder import load_model
-from support import ROOT, expect
+from nncert.models.folder import load_model, save_model
+from nncert.search.survey import Survey
+from support import ROOT, expect, table_model
 
 MODEL = str(ROOT / "weights" / "small")
 PROVE = ["prove", MODEL, "--task", "quote_close", "-o", "cert.json"]
@@ -158,3 +159,56 @@ def test_help_loads_no_heavy_library():
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
     assert "Usage: nncert" in loaded
     assert not {"torch", "z3", "numpy"} & set(loaded.split())
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "words"),
+    [
+        (["--claims", "accuracy"], 0, "On exactly 64 of the 128"),
+        (["--at-least", "60"], 0, "On at least 60 of"),
+        (["--at-least", "65"], 3, "On at least 65 of"),
+        (["--at-most", "64"], 0, "On at most 64 of"),
+        (["--at-most", "63"], 3, "On at most 63 of"),
+    ],
+)
+def test_accuracy_of_a_constant_circuit(options, status, words, capsys):
+    Path("c.json").write_text('{"edges": [{"source": "emb", "target": "mlp_0"}]}')
+    assert main([*PROVE, "--circuit", "c.json", *options]) == status
+    assert words in capsys.readouterr().out
+
+
+def test_a_float_miscount_is_corrected(monkeypatch):
+    monkeypatch.setattr(Survey, "count_right", lambda _: 5)
+    report = nncert.prove(MODEL, "quote_close", "cert.json", claims=["accuracy"]).report
+    assert (report.verdict, report.claims[0].statement[:14]) == ("proved", "On exactly 128")
+
+
+def test_float32_differences_are_reported(capsys):
+    save_model(table_model([[1, 0], [1, 1 + 2**-40]], [[1, 0], [0, 1]]), "m")
+    reference = "reference = 'x = 0\\nfor t in tokens: x = t\\nreturn x'".replace("'", '"')
+    Path("t.toml").write_text(f"candidates = [0, 1]\ndomain.inputs = [[0], [1]]\n{reference}")
+    assert main(["prove", "m", "--task", "t.toml", "-o", "cert.json"]) == 0
+    assert (
+        "(evidence, not proof): decisions that differ: 1, first on (1)" in capsys.readouterr().out
+    )
+
+
+def test_the_dyck_recipe_and_every_claim_on_it():
+    assert nncert.train("dyck:6", "m").margin > 2
+    nncert.extract("m", "dyck:6", "c.json")
+    claims = [kind for kind in SEARCHES if kind != "minimality"]
+    report = nncert.prove(
+        "m", "dyck:6", "x.json", circuit="c.json", claims=claims, epsilon=1e-5
+    ).report
+    expect(report, "proved")
+
+
+def test_probes_find_depth_after_attention_and_not_in_the_control(capsys):
+    assert (
+        main(["probe", str(ROOT / "weights" / "dyck10"), "--task", "dyck:10", "-o", "p.json"]) == 0
+    )
+    probes = {(p["register"], p["site"]): p for p in json.loads(Path("p.json").read_text())}
+    assert probes["depth", "emb"]["r2"] < 0.3
+    assert probes["depth", "mlp_1"]["r2"] > 0.5
+    assert probes["depth", "mlp_1"]["control_r2"] < 0.1
+    assert "violations" in capsys.readouterr().out

@@ -9,7 +9,7 @@ import pytest
 import nncert
 from nncert.models.folder import save_model
 from oracle import Oracle
-from support import BAND, expect, random_model, table_model
+from support import BAND, LAYERNORM, RMSNORM, expect, random_model, table_model
 
 
 def prove(tmp_path, model, inputs, candidates, epsilon="0.01", timeout=60):
@@ -69,3 +69,23 @@ def test_a_decision_that_nothing_can_change(tmp_path):
 def test_running_out_of_time_is_undecided(tmp_path):
     report = prove(tmp_path, random_model(0, norm=BAND), [[0, 1]], [0, 1], "1e-9", timeout=1e-9)
     expect(report, "undecided", "falls short")
+
+
+LEAKY = {"kind": "leaky_relu", "slope": "-2"}
+
+
+@pytest.mark.parametrize("norm", ["none", LAYERNORM, RMSNORM], ids=["none", "layer", "rms"])
+@pytest.mark.parametrize("activation", [None, "relu", LEAKY, "gelu"], ids=str)
+@pytest.mark.parametrize("seed", [0, 2])  # models in which the attack finds a counterexample
+def test_radii_by_formula_stay_below_the_attack(tmp_path, norm, activation, seed):
+    head = {"hidden": 6, "activation": activation} if activation else {}
+    model = random_model(seed, layers=0, final_norm=norm, read_out={"pooling": "mean", **head})
+    inputs = [[0, 1], [2, 3, 3]]
+    figures = expect(prove(tmp_path, model, inputs, [0, 1, 2], "1e-9"), "proved")
+    radius, distance = Fraction(figures["min_radius"]), Fraction(figures["counterexample_distance"])
+    assert distance / 200 < radius <= distance
+    expect(prove(tmp_path, model, inputs, [0, 1, 2], distance * 2), "refuted")
+    if radius < distance * Fraction(99, 100):
+        expect(
+            prove(tmp_path, model, inputs, [0, 1, 2], radius * Fraction(1001, 1000)), "undecided"
+        )

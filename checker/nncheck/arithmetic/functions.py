@@ -69,7 +69,11 @@ def exp_negative(sizes: Sequence[int], bits: int) -> list[int]:
     coarse, middle, fine = _tables(bits)
     unit, low = 1 << bits, bits - 26
     mask, limit, terms = (1 << low) - 1, 3 * bits << bits - 2, (bits - 1) // 26
-    rests = [unit - (t & mask) // terms for t in sizes] if terms > 1 else [unit - (t & mask) for t in sizes]
+    rests = (
+        [unit - (t & mask) // terms for t in sizes]
+        if terms > 1
+        else [unit - (t & mask) for t in sizes]
+    )
     for k in range(terms - 1, 0, -1):
         rests = [unit - ((t & mask) * r >> bits) // k for t, r in zip(sizes, rests, strict=True)]
     shift = 3 * bits

@@ -110,7 +110,9 @@ class RememberedSoftmax:
             scores = list(map(self._scores[query].__getitem__, keys))
         except KeyError:
             return None
-        return softmax(Vector(scores, self._precision.unit, self._radius), self._precision, self._exp)
+        return softmax(
+            Vector(scores, self._precision.unit, self._radius), self._precision, self._exp
+        )
 
     def learn(self, query: int, keys: Sequence[int], products: Vector) -> Weights:
         scores = scaled(products, self._scale, self._precision)

@@ -153,6 +153,8 @@ def apply_layout(layout: Field, checkpoint: Checkpoint) -> Model:
             if views[name] is None:
                 wanted = quoted(finder.patterns(entry)[0].replace(_LAYER, str(layer)))
                 raise BadInput(f"{weights.name}: the tensor {wanted} is missing; it is {name}")
+    numbered = [re.match(r"layers\.([0-9]{1,3})\.", role) for role in views]
+    layers = max((int(match[1]) + 1 for match in numbered if match), default=0)
     sizes = {"layers": layers, **_sizes(views, stored, body["architecture"])}
     architecture = Architecture(
         Field(_merged(sizes, body["architecture"].value), "architecture", layout)

@@ -72,7 +72,7 @@ def show_proof(proof: Proof) -> None:
     print(theorem(proof.report))
     differences = proof.float32_differences
     if differences:
-        outcome = f"{len(differences)} decisions differ, the first on {show(differences[0])}"
+        outcome = f"decisions that differ: {len(differences)}, first on {show(differences[0])}"
     else:
         outcome = "no decision differs"
     say(f"float32 in torch (evidence, not proof): {outcome}")
