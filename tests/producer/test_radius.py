@@ -1,4 +1,4 @@
-"""The search through BandNorm, against the oracle."""
+"""Radii against the oracle."""
 
 import json
 import random
@@ -19,6 +19,22 @@ def prove(tmp_path, model, inputs, candidates, epsilon="0.01", timeout=60):
     return nncert.prove(*paths, claims=["robustness"], epsilon=epsilon, timeout=timeout).report
 
 
+def decision(oracle, residual):
+    logits = oracle.read_out(residual)[:3]
+    return [logit == max(logits) for logit in logits]
+
+
+def assert_corners_keep_the_decision(model, inputs, radius, count):
+    oracle, draw = Oracle(model), random.Random(0)
+    for centre in map(oracle.residual, inputs):
+        for _ in range(count):
+            moved = [
+                v + radius * draw.choice([-1, -1, 0, 1, 1]) * (1 - Fraction(1, 10**30))
+                for v in centre
+            ]
+            assert decision(oracle, moved) == decision(oracle, centre)
+
+
 @pytest.mark.parametrize("size", [1e-7, 0.1, 0.6, 3], ids=["tiny", "lift", "band", "projection"])
 @pytest.mark.parametrize("seed", range(3))
 def test_the_radius_holds_and_is_within_one_percent(tmp_path, size, seed):
@@ -31,20 +47,11 @@ def test_the_radius_holds_and_is_within_one_percent(tmp_path, size, seed):
     assert distance * Fraction(99, 100) <= radius < distance
     assert report.verdict == ("proved" if distance > 0.01 else "refuted")
 
+    assert_corners_keep_the_decision(model, [[0], [1]], radius, 100)
     oracle = Oracle(model)
-
-    def decision(residual):
-        logits = oracle.read_out(residual)
-        return [logit == max(logits) for logit in logits]
-
-    for token in (0, 1):
-        centre = oracle.residual([token])
-        for _ in range(100):
-            moved = [v + radius * draw.choice([-1, -1, 0, 1, 1]) for v in centre]
-            assert decision(moved) == decision(centre)
     found = json.loads((tmp_path / "cert.json").read_text())["evidence"][0]["counterexample"]
     moved = list(map(Fraction, found["residual"]))
-    assert decision(moved) != decision(oracle.residual(found["input"]))
+    assert decision(oracle, moved) != decision(oracle, oracle.residual(found["input"]))
 
 
 @pytest.mark.parametrize(
@@ -76,16 +83,20 @@ LEAKY = {"kind": "leaky_relu", "slope": "-2"}
 
 @pytest.mark.parametrize("norm", ["none", LAYERNORM, RMSNORM], ids=["none", "layer", "rms"])
 @pytest.mark.parametrize("activation", [None, "relu", LEAKY, "gelu"], ids=str)
-@pytest.mark.parametrize("seed", [0, 2])  # models in which the attack finds a counterexample
-def test_radii_by_formula_stay_below_the_attack(tmp_path, norm, activation, seed):
+@pytest.mark.parametrize("seed", range(2))
+def test_radii_through_norms_and_hidden_layers(tmp_path, norm, activation, seed):
     head = {"hidden": 6, "activation": activation} if activation else {}
     model = random_model(seed, layers=0, final_norm=norm, read_out={"pooling": "mean", **head})
     inputs = [[0, 1], [2, 3, 3]]
     figures = expect(prove(tmp_path, model, inputs, [0, 1, 2], "1e-9"), "proved")
-    radius, distance = Fraction(figures["min_radius"]), Fraction(figures["counterexample_distance"])
-    assert distance / 200 < radius <= distance
-    expect(prove(tmp_path, model, inputs, [0, 1, 2], distance * 2), "refuted")
-    if radius < distance * Fraction(99, 100):
-        expect(
-            prove(tmp_path, model, inputs, [0, 1, 2], radius * Fraction(1001, 1000)), "undecided"
+    radius = Fraction(figures["min_radius"])
+    assert_corners_keep_the_decision(model, inputs, radius, 16)
+    if norm == "none" or "counterexample_distance" in figures:  # behind a norm there may be none
+        distance = Fraction(figures["counterexample_distance"])
+        complete = norm == "none" and activation != "gelu"
+        assert (
+            distance * Fraction(99 if complete else 1, 100 if complete else 200)
+            < radius
+            <= distance
         )
+        expect(prove(tmp_path, model, inputs, [0, 1, 2], distance * 2), "refuted")

@@ -1,4 +1,4 @@
-"""Boxes of residuals on which one candidate is proved to win through BandNorm."""
+"""Boxes of residuals on which one candidate is proved to win."""
 
 from __future__ import annotations
 

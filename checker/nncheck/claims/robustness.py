@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from fractions import Fraction
+from functools import cache
+from itertools import islice
 
 from nncheck.arithmetic.decimals import above, below, exactly, round_up
 from nncheck.arithmetic.vectors import Interval, Precision, Vector, subtract
@@ -31,7 +32,7 @@ def wins_at(subject: Subject, residual: Vector, decision: int) -> bool:
 class Robustness(Claim):
     """Each input gets a radius within which its decision holds.
 
-    Through BandNorm it comes from proved regions; otherwise from a formula that needs no evidence.
+    It comes from a formula that needs no evidence, or from proved regions. BandNorm has no formula.
     """
 
     kind = "robustness"
@@ -47,7 +48,7 @@ class Robustness(Claim):
             f"{subject.name} alters the decision or makes it a tie."
         )
         self._read_out = ReadOut(subject.model, subject.task.candidates)
-        by_regions = ["radius", "regions"] if self._read_out.jumps else []
+        by_regions = ["radius", "regions"] if self._read_out.has_cases else []
         record = self._record = self.evidence.record(optional=[*by_regions, "counterexample"])
         self._radius = record["radius"].non_negative() if "radius" in record else Fraction(0)
         self._regions = Regions(record.get("regions"), subject.task, self._read_out)
@@ -88,31 +89,37 @@ class Robustness(Claim):
             tally.lower("radius", tokens, [Interval(Fraction(0), Fraction(0))])
             tally.failures.add(tokens, "a tie without any change")
         elif self._read_out.jumps:
-            self._visit_regions(tokens, decision, tally)
-        else:
+            if not self._visit_regions(tokens, decision, tally):
+                radius = exactly(self._radius)
+                raise Rejected(f"no region holds the ball of radius {radius} at its residual")
+        elif not self._read_out.is_constant(subject.task.index[decision]):
             self._visit_formula(tokens, decision, tally)
 
-    def _visit_regions(self, tokens: Tokens, decision: int, tally: Tally) -> None:
+    def _visit_regions(self, tokens: Tokens, decision: int, tally: Tally) -> bool:
+        """Whether the regions give this input the radius of the evidence."""
         radius, subject = self._radius, self.subject
         residuals = subject.answers(tokens, subject.circuit, lambda output: output.residual)
         if radius and not any(self._regions.cover(r, radius, decision) for r in residuals):
-            raise Rejected(f"no region holds the ball of radius {exactly(radius)} at its residual")
+            return False
         tally.lower("radius", tokens, [Interval(radius, radius)])
         if radius < self._epsilon:  # the regions cover the closed ball
             tally.shortfalls += 1
+        return True
 
     def _visit_formula(self, tokens: Tokens, decision: int, tally: Tally) -> None:
         subject, index = self.subject, self.subject.task.index[decision]
-        if self._read_out.is_constant(index):
-            return
-
-        def radii() -> Iterator[Interval]:
-            return subject.answers(
-                tokens, subject.circuit, lambda o: self._read_out.radius(o, index)
+        radius = cache(
+            lambda precision: self._read_out.radius(
+                subject.output(tokens, subject.circuit, precision), index
             )
+        )
 
-        tally.lower("radius", tokens, radii())
-        for lower, upper in radii():
+        if self._radius and not any(lower > self._radius for lower, _ in islice(refine(radius), 2)):
+            if not self._visit_regions(tokens, decision, tally):
+                raise Rejected(f"neither a region nor the formula gives {exactly(self._radius)}")
+            return
+        tally.lower("radius", tokens, refine(radius))
+        for lower, upper in refine(radius):
             if self._epsilon < lower:  # the formula covers the open ball
                 return
             if upper <= self._epsilon:

@@ -17,7 +17,7 @@ lie under planes that tighten as the range of the cuts is halved.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache, partial
 
@@ -37,34 +37,24 @@ _HALVINGS = 12
 _SLOPE_STEPS = 256
 
 
-def band_norm_system(
-    box: Sequence[Interval],
-    low: Fraction,
-    high: Fraction,
-    margins: Mapping[int, tuple[Sequence[Fraction], Fraction]],
-) -> System:
-    """The points of the box at which some rival's margin, weights · output + offset, is <= 0."""
+def band_norm_output(weights: Sequence[Fraction]) -> dict[str, Fraction]:
+    """The terms of weights · output."""
+    return {
+        f"{name}{s}[{i}]": sign * weight
+        for name in ("part", "lift")
+        for s, sign in SIDES.items()
+        for i, weight in enumerate(weights)
+    }
+
+
+def band_norm_system(box: Sequence[Interval], low: Fraction, high: Fraction) -> System:
     variables = {f"x[{i}]": Variable(*interval) for i, interval in enumerate(box)}
     for s in SIDES:
         variables |= {f"cut{s}": Variable(), f"level{s}": Variable(0)}
         for i in range(len(box)):
             variables |= {f"part{s}[{i}]": Variable(0), f"lift{s}[{i}]": Variable(0)}
-
-    def rivals() -> dict[str, Conjunction]:
-        cases = {}
-        for rival, (weights, offset) in margins.items():
-            terms = {
-                f"{name}{s}[{i}]": sign * weight
-                for name in ("part", "lift")
-                for s, sign in SIDES.items()
-                for i, weight in enumerate(weights)
-            }
-            cases[str(rival)] = Conjunction({"margin": Constraint(terms, "<=", -offset)})
-        return cases
-
     cases = _Cases(box, low, high)
-    disjunctions = {"rival": cache(rivals), "regime": cache(cases.regimes)}
-    return System(variables, Conjunction(cases.always(), disjunctions))
+    return System(variables, Conjunction(cases.always(), {"regime": cache(cases.regimes)}))
 
 
 class _Cases:

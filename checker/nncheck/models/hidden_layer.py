@@ -18,6 +18,7 @@ class HiddenLayer:
 
     def __init__(self, matrix: Matrix, activation: Operator) -> None:
         self.matrix, self._activation = matrix, activation
+        self.slope = negative_slope(activation)
         self._reaches = [sum(map(abs, row)) for row in matrix.rows]
         self._columns = list(zip(*matrix.rows, strict=True))
         self._gradient_size = lru_cache(maxsize=4096)(self._size_through_rows)
@@ -38,7 +39,7 @@ class HiddenLayer:
         crossed to the other. So the margin falls by at most d times the size of its gradient, plus
         the crossings of the units whose weight makes that a loss.
         """
-        unit, slope = 1 << self.matrix.shift, negative_slope(self._activation)
+        unit, slope = 1 << self.matrix.shift, self.slope
         worst = steepest_slope(self._activation) * self._worst_slope(weights)
         plain = Interval(margin.lower * unit / worst, margin.upper * unit / worst)
         if slope is None:

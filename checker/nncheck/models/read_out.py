@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
-from functools import lru_cache
+from functools import lru_cache, partial
 from operator import mul, sub
 from typing import NamedTuple
 
 from nncheck.arithmetic.matrices import Matrix
 from nncheck.arithmetic.vectors import Interval
 from nncheck.errors import Imprecise
-from nncheck.models.bandnorm_cases import band_norm_system
+from nncheck.models.bandnorm_cases import band_norm_output, band_norm_system
 from nncheck.models.evaluator import Output
+from nncheck.models.hidden_cases import hidden_output, hidden_system
 from nncheck.models.hidden_layer import HiddenLayer
 from nncheck.models.model import Model
 from nncheck.models.norms import deviation, normalise
-from nncheck.specs.constraints import System
+from nncheck.specs.constraints import Conjunction, Constraint, System
 
 _KEPT_CANDIDATES = 256
 
@@ -53,6 +54,9 @@ class ReadOut:
             self._hidden = HiddenLayer(first, architecture.hidden_activation)
         else:
             self._last = self._with_gain(self._last)
+        pieces = self._hidden is not None and self._hidden.slope is not None
+        self.has_cases = self.jumps or (pieces and self._norm.kind == "none")
+        """Whether it is piecewise linear, so that a tree of cases can prove any true radius."""
         self._slopes = lru_cache(_KEPT_CANDIDATES)(self._lipschitz_constants)
 
     def _with_gain(self, matrix: Matrix) -> Matrix:
@@ -77,13 +81,20 @@ class ReadOut:
         }
 
     def losing_points(self, box: Sequence[Interval], index: int) -> System:
-        """The residuals in the box at which this candidate is not strictly ahead, with BandNorm."""
-        unit = 1 << self._last.shift
-        margins = {
-            self._candidates[rival]: ([Fraction(w, unit) for w in weights], Fraction(offset, unit))
-            for rival, (weights, offset) in self._margins(index).items()
-        }
-        return band_norm_system(box, margins=margins, **self._norm.constants)
+        """The residuals in the box at which this candidate is not ahead, if `has_cases`."""
+        output: Callable[[Sequence[Fraction]], dict[str, Fraction]]
+        if self._hidden and self._hidden.slope is not None:
+            system = hidden_system(box, self._hidden.matrix)
+            output = partial(hidden_output, slope=self._hidden.slope)
+        else:
+            system, output = band_norm_system(box, **self._norm.constants), band_norm_output
+        unit, rivals = 1 << self._last.shift, {}
+        for rival, (weights, offset) in self._margins(index).items():
+            terms = output([Fraction(weight, unit) for weight in weights])
+            lost = Constraint(terms, "<=", Fraction(-offset, unit))
+            rivals[str(self._candidates[rival])] = Conjunction({"margin": lost})
+        formula = system.formula.extended(Conjunction({}, {"rival": lambda: rivals}))
+        return System(system.variables, formula)
 
     def _lipschitz_constants(self, index: int) -> dict[int, int]:
         """For each rival whose margin is not constant, a slope in L∞ times width * 2^shift.

@@ -1,4 +1,4 @@
-"""Evidence for robustness: the nearest counterexample, and through BandNorm the proved regions."""
+"""Evidence for robustness: the nearest counterexample, and regions where no formula is enough."""
 
 from __future__ import annotations
 
@@ -7,9 +7,11 @@ from fractions import Fraction
 
 from nncert.claims.job import Evidence, Job
 from nncert.search.residuals import Residual, Residuals
-from nncheck.arithmetic.vectors import Vector
+from nncert.search.survey import Survey
+from nncheck.arithmetic.vectors import LADDER, Vector
 from nncheck.claims.subject import Subject
 from nncheck.errors import Imprecise
+from nncheck.models.evaluator import Output
 from nncheck.models.read_out import ReadOut
 from nncheck.specs.domain import Tokens
 
@@ -19,40 +21,70 @@ _TIGHT = Fraction(1, 2**100)
 
 def find(job: Job) -> Evidence:
     subject, survey = job.subject, job.survey
-    jumps = ReadOut(subject.model, subject.task.candidates).jumps
-    inputs = survey.inputs
-    if not jumps:  # the checker works out the radius, so only a counterexample is wanted
-        order = survey.decisions(subject.circuit).lead.argsort(stable=True)
-        inputs = [inputs[place] for place in order[:_ATTACKED].tolist()]
-    distinct = _distinct_residuals(subject, inputs)
-    if not distinct:
+    read_out = ReadOut(subject.model, subject.task.candidates)
+    if read_out.jumps:
+        known = dict.fromkeys(survey.inputs, Fraction(0))
+    else:
+        known = _radii_by_formula(survey, read_out)
+    weakest = sorted(known, key=known.__getitem__)
+    residuals = _attacked(survey, known, weakest if read_out.jumps else weakest[:_ATTACKED])
+    if residuals is None:
         return {}
-    residuals = Residuals(survey, distinct)
-    residuals.attack_all()
     evidence: Evidence = {}
-    if jumps:
+    if read_out.has_cases:
         from nncert.search.radius import RadiusSearch
 
-        evidence = RadiusSearch(subject, residuals, Fraction(job.claim["epsilon"])).run(job.timeout)
+        nearest = residuals.nearest
+        needed = [x for x in weakest if not nearest or known[x] <= nearest.distance]
+        if not read_out.jumps and len(needed) > _ATTACKED:
+            residuals = _attacked(survey, known, needed) or residuals
+            if nearest and (not residuals.nearest or nearest.distance < residuals.nearest.distance):
+                residuals.nearest = nearest
+        epsilon = Fraction(job.claim["epsilon"])
+        evidence = RadiusSearch(subject, residuals, epsilon).run(job.timeout)
     if residuals.nearest:
         evidence = {"counterexample": residuals.nearest.as_json(), **evidence}
     return evidence
 
 
-def _distinct_residuals(subject: Subject, inputs: Iterable[Tokens]) -> list[Residual]:
-    """None at all if there is a tie: the checker finds that itself, and the radius is 0."""
+def _radii_by_formula(survey: Survey, read_out: ReadOut) -> dict[Tokens, Fraction]:
+    """A little less than the checker's formula will give, judged from float64 residuals."""
+    subject, precision, radii = survey.subject, LADDER[0], {}
+    evaluator = subject.evaluator(subject.circuit, precision)
+    for tokens, row in zip(survey.inputs, survey.residuals(), strict=True):
+        residual = Vector([int(v * precision.unit) for v in row], precision.unit, 0)
+        try:
+            logits = evaluator.read_out(residual)
+            index = logits.values.index(max(logits.values))
+            if not read_out.is_constant(index):
+                radius = read_out.radius(Output(residual, logits, precision), index)
+                radii[tokens] = radius.lower * Fraction(9999, 10000)
+        except Imprecise:
+            radii[tokens] = Fraction(0)
+    return radii
+
+
+def _attacked(
+    survey: Survey, known: dict[Tokens, Fraction], inputs: Iterable[Tokens]
+) -> Residuals | None:
+    """The distinct residuals. None if there is a tie, which the checker finds itself."""
+    subject = survey.subject
     distinct: dict[object, Residual] = {}
-    for tokens in inputs:
+    for tokens in sorted(inputs):
         try:
             decision = subject.decision(tokens, subject.circuit)
         except Imprecise:
             continue
         if decision is None:
-            return []
+            return None
         enclosure = _residual(subject, tokens)
         key = (decision, tuple(enclosure.values), enclosure.denominator, enclosure.radius)
-        distinct.setdefault(key, Residual(tokens, decision, enclosure))
-    return list(distinct.values())
+        distinct.setdefault(key, Residual(tokens, decision, enclosure, known[tokens]))
+    if not distinct:
+        return None
+    residuals = Residuals(survey, list(distinct.values()))
+    residuals.attack_all()
+    return residuals
 
 
 def _residual(subject: Subject, tokens: Tokens) -> Vector:

@@ -87,18 +87,17 @@ class Transformer(nn.Module):
         """Logits [batch, output] for tokens [batch, position], padded on the right."""
         if lengths is None:
             lengths = tokens.new_full([len(tokens)], tokens.shape[1])
+        return self.read_out(self.residual(tokens, lengths, circuit))
+
+    def residual(self, tokens: Tensor, lengths: Tensor, circuit: Circuit | None) -> Tensor:
         run = Run(self, tokens, lengths, circuit)
         stream = run.stream(self.graph.sources(self.graph.logits, circuit))
         if self.architecture.pooling == "last":
-            return self.read_out(
-                stream[torch.arange(len(tokens), device=tokens.device), lengths - 1]
-            )
+            return stream[torch.arange(len(tokens), device=tokens.device), lengths - 1]
         if self.architecture.norm_first:
             stream = self.final_norm(stream)
         total = stream.masked_fill(run.padding[..., None], 0).sum(1)
-        return self.read_out(
-            total if self.architecture.pooling == "sum" else total / lengths[:, None]
-        )
+        return total if self.architecture.pooling == "sum" else total / lengths[:, None]
 
     def read_out(self, residual: Tensor) -> Tensor:
         x = residual if self.architecture.norm_first else self.final_norm(residual)

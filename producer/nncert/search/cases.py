@@ -16,6 +16,8 @@ from nncheck.specs.constraints import Conjunction, Constraint, System
 Point = Mapping[str, Fraction] | Mapping[str, float]
 _NOISE = 1e-7
 _TRIED_SPLITS = 6
+_DENSE_TERMS = 600
+"""Z3 takes seconds on a core with more terms, so FLINT gets the guess first."""
 
 
 class Solution(Exception):
@@ -177,6 +179,9 @@ class TreeSearch:
     def _leaf(self, guessed: list[str], scope: Conjunction) -> _Subtree | None:
         known = self._known(scope)
         needed = {name: known[name] for name in guessed}
+        dense = sum(len(row.terms) for row in needed.values()) > _DENSE_TERMS
+        if dense and farkas_multipliers(list(needed.values())):
+            return self._multiplied(guessed, scope)
         core = self._solver.solve(needed)
         return self._multiplied(core, scope) if isinstance(core, list) else None
 

@@ -14,7 +14,7 @@ def farkas_multipliers(core: Sequence[Constraint]) -> list[int] | None:
     """Whole multipliers that add the constraints up to a contradiction.
 
     A minimal core has just one combination, up to a factor, in which all variables cancel.
-    None means that this core is not minimal.
+    None means that these constraints are no minimal core.
     """
     rows = {name: None for constraint in core for name in constraint.terms}
     index = {name: row for row, name in enumerate(rows)}
@@ -31,5 +31,9 @@ def farkas_multipliers(core: Sequence[Constraint]) -> list[int] | None:
     total = sum(multiplier * constraint.bound for multiplier, constraint in pairs)
     signs = [multiplier for multiplier, c in pairs if multiplier and c.relation != "=="]
     flipped = signs[0] < 0 if signs else total > 0
-    divisor = math.gcd(*multipliers) * (-1 if flipped else 1)
+    sign = -1 if flipped else 1
+    strict = any(multiplier and c.relation == "<" for multiplier, c in pairs)
+    if any(sign * m < 0 for m in signs) or sign * total > 0 or (total == 0 and not strict):
+        return None
+    divisor = math.gcd(*multipliers) * sign
     return [multiplier // divisor for multiplier in multipliers]

@@ -1,4 +1,4 @@
-"""The largest radius that split trees can prove through BandNorm, to within 1%."""
+"""The largest radius that split trees can prove, to within 1%."""
 
 from __future__ import annotations
 
@@ -44,10 +44,12 @@ class RadiusSearch:
         self._regions: list[_Region] = []
         self._radius, self._exact = Fraction(0), False
         self._covering: list[_Region] = []
-        # A ball this large holds a point with each output that BandNorm has, or nearly so.
+        # If no counterexample turns up, a radius far beyond the residuals is enough.
         size = max(residual.enclosure.size().upper for residual in residuals.all)
         self._largest = max(
-            round_up(size + subject.model.architecture.final_norm.constants["high"], 2) * 2, epsilon
+            round_up(size + subject.model.architecture.read_out_norm.constants.get("high", 1), 2)
+            * 2,
+            epsilon,
         )
 
     def _goal(self) -> Fraction:
@@ -100,6 +102,7 @@ class RadiusSearch:
         residuals = self._residuals
         kept = [region for region in self._regions if region.radius >= radius]
         done = {row for region in kept for row in region.rows}
+        done |= {row for row, residual in enumerate(residuals.all) if residual.radius > radius}
         rows = [row for row in residuals.estimates.argsort(stable=True).tolist() if row not in done]
         groups: dict[int, list[int]] = {}
         for row in rows:

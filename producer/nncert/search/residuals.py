@@ -26,6 +26,8 @@ class Residual(NamedTuple):
     """The first input that has it."""
     decision: int
     enclosure: Vector
+    radius: Fraction
+    """What holds without a region."""
 
 
 class Counterexample(NamedTuple):
@@ -93,7 +95,7 @@ class Residuals:
 
     def offer(self, row: int, point: Sequence[Fraction]) -> bool:
         """Keep the point if it is a counterexample for this residual, and the nearest so far."""
-        tokens, decision, enclosure = self.all[row]
+        tokens, decision, enclosure, _ = self.all[row]
         distance = subtract(Vector.of(point), enclosure).size().upper
         if (self.nearest and distance >= self.nearest.distance) or not self.loses(decision, point):
             return False

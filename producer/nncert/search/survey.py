@@ -61,6 +61,11 @@ class Survey:
             relative.append((leads(logits, indices[-1]) / size).nan_to_num(0))
         return Decisions(torch.cat(indices).cpu(), torch.cat(relative).cpu())
 
+    def residuals(self) -> Iterator[list[float]]:
+        for batch in self._batches:
+            module = self.module(torch.float64)
+            yield from module.residual(batch.tokens, batch.lengths, self.subject.circuit).tolist()
+
     def suspects(self, circuit: Circuit | None, expected: Tensor) -> Iterator[Tokens]:
         """The inputs on which the expected candidate may not win, clearest losses first."""
         index, lead = self.decisions(circuit)

@@ -1,4 +1,4 @@
-"""The soundness of the BandNorm system: every real point satisfies it, at every depth."""
+"""The soundness of the read-out systems: every real point satisfies them, at every depth."""
 
 from fractions import Fraction
 
@@ -6,8 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import oracle
+from nncheck.arithmetic.matrices import Matrix
 from nncheck.arithmetic.vectors import Interval
-from nncheck.models.bandnorm_cases import SIDES, band_norm_system
+from nncheck.models.bandnorm_cases import SIDES, band_norm_output, band_norm_system
+from nncheck.models.hidden_cases import hidden_system
 
 LOW, HIGH = Fraction(1), Fraction(2)
 
@@ -48,12 +50,27 @@ def test_every_point_satisfies_the_system(rows, unit):
     x = [Fraction(v, unit) for v, _, _ in rows]
     box = [Interval(Fraction(v - a, unit), Fraction(v + b, unit)) for v, a, b in rows]
     weights = [Fraction(i * i - 2) for i in range(len(x))]
-    tie = -oracle.dot(weights, oracle.band_norm(x, LOW, HIGH))
     values = values_at(x)
-    system = band_norm_system(box, LOW, HIGH, {7: (weights, tie)})
+    system = band_norm_system(box, LOW, HIGH)
     for name, (lower, upper, _) in system.variables.items():
         assert lower is None or lower <= values[name]
         assert upper is None or values[name] <= upper
     assert satisfies(values, system.formula)
-    won = band_norm_system(box, LOW, HIGH, {7: (weights, tie + Fraction(1, 10**9))})
-    assert not satisfies(values, won.formula)
+    total = sum(c * values[name] for name, c in band_norm_output(weights).items())
+    assert total == oracle.dot(weights, oracle.band_norm(x, LOW, HIGH))
+
+
+@given(
+    st.lists(coordinates, min_size=2, max_size=2),
+    st.lists(st.tuples(*[st.integers(-9, 9)] * 3), min_size=1),
+)
+def test_every_point_satisfies_the_system_of_a_hidden_layer(rows, units):
+    x = [Fraction(v, 3) for v, _, _ in rows]
+    box = [Interval(Fraction(v - a, 3), Fraction(v + b, 3)) for v, a, b in rows]
+    system = hidden_system(box, Matrix([u[:2] for u in units], [u[2] for u in units], 2))
+    values = {f"x[{i}]": v for i, v in enumerate(x)}
+    for k, unit in enumerate(units):
+        z = oracle.dot(unit, [*x, 1]) / 4
+        values |= {f"z[{k}]": z, f"part[{k}]": max(z, 0)}
+    assert satisfies(values, system.formula)
+    assert not satisfies(values | {"part[0]": values["part[0]"] + Fraction(1, 99)}, system.formula)
