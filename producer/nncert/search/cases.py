@@ -16,7 +16,7 @@ from nncheck.specs.constraints import Conjunction, Constraint, System
 Point = Mapping[str, Fraction] | Mapping[str, float]
 _NOISE = 1e-7
 _TRIED_SPLITS = 6
-_DENSE_TERMS = 600
+_DENSE_TERMS = 400
 """Z3 takes seconds on a core with more terms, so FLINT gets the guess first."""
 
 

@@ -53,10 +53,11 @@ class Scout:
         for name, row in constraints.items():
             if name not in self._rows:
                 self._rows[name] = row
-                entries = {self._columns[v]: float(c) for v, c in row.terms.items() if c}
+                size = max(map(abs, row.terms.values()), default=0) or 1  # so that duals compare
+                entries = {self._columns[v]: float(c / size) for v, c in row.terms.items() if c}
                 if name == self._goal:
                     entries[len(self._columns)] = -1
-                upper = float(row.bound) - _STRICT * (row.relation == "<")
+                upper = float(row.bound / size) - _STRICT * (row.relation == "<")
                 lower = upper if row.relation == "==" else -np.inf
                 columns, values = np.fromiter(entries, np.int32), np.array([*entries.values()])
                 self._lp.addRow(lower, upper, len(entries), columns, values)
