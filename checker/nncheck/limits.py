@@ -12,6 +12,9 @@ WIDTH = 2**16
 VOCABULARY = 2**20
 CONTEXT = 2**16
 HEAD_RULES = 256
+REUSED_ELEMENTS = 2**22
+ATTENTION = 2**27
+"""Layers * heads * (head width + 2) * length², which is what the keys of all prefixes take."""
 
 DOMAIN_INPUTS = 2**26
 DOMAIN_TOKENS = 2**31
@@ -32,3 +35,12 @@ PROOF_BITS = 2**16
 EXACT_BITS = 2**17
 JOBS = 256
 REGIONS = 2**14
+
+ELEMENTS = 2**24
+CONNECTIONS = 2**28
+ELEMENT_COST = 16
+"""Each element of a tensor that a node makes counts as this many connections."""
+CONSTANT_BITS = 4096
+EXTERNAL_FILES = 4096
+IMAGES = 10000
+STEP_NUMBERS = 2**22

@@ -37,6 +37,11 @@ class Finding(NamedTuple):
         return {**words, **self.figures, "details": list(self.details)}
 
 
+class Outcome(NamedTuple):
+    setting: Mapping[str, Sequence[str]]
+    findings: Sequence[Finding]
+
+
 class Report(NamedTuple):
     """The result for one certificate."""
 

@@ -1,6 +1,7 @@
 """Proof-carrying certificates for neural networks. Each command is one of these functions."""
 
 from nncert.demonstration import demo
+from nncert.images import Robustness, robust
 from nncert.modelling import extract, import_model, load_module, probe, train
 from nncert.proving import Proof, prove
 from nncheck.checking import check_certificate as check
@@ -12,6 +13,7 @@ __all__ = [
     "Finding",
     "Proof",
     "Report",
+    "Robustness",
     "check",
     "demo",
     "extract",
@@ -19,5 +21,6 @@ __all__ = [
     "load_module",
     "probe",
     "prove",
+    "robust",
     "train",
 ]

@@ -70,8 +70,7 @@ def train(
         training = nncert.train(
             recipe, output, seed=seed, steps=steps, device=device, progress=stage("training")
         )
-    terminal.show_model(training.model, output)
-    terminal.say(f"  {training.steps} steps, least margin {training.margin:.4g} in float32")
+    terminal.show_training(training, output)
 
 
 @app.command("import")
@@ -175,6 +174,56 @@ def probe(
 ) -> None:
     """Fit linear probes from each layer to each register of the reference program."""
     terminal.show_probes(nncert.probe(model, task, output, seed=seed, device=device))
+
+
+@app.command()
+def robust(
+    network: Annotated[Path, typer.Argument(metavar="NET.onnx")],
+    output: Output,
+    spec: Annotated[
+        list[Path] | None, typer.Option(help="A label and pixels, or a folder of such; repeatable.")
+    ] = None,
+    image: Annotated[
+        list[Path] | None, typer.Option(help="A PNG, or an .npy of one image or many; repeatable.")
+    ] = None,
+    label: Annotated[
+        list[str] | None, typer.Option(help="A class for each image, as 3,1,4 or an .npy file.")
+    ] = None,
+    epsilon: Annotated[str | None, typer.Option(help="Such as 0.03 or 8/255.")] = None,
+    mean: Annotated[str | None, typer.Option(help="One number, or one for each channel.")] = None,
+    std: Annotated[str | None, typer.Option(help="One number, or one for each channel.")] = None,
+    max_radius: Annotated[
+        bool, typer.Option("--max-radius", help="Bracket the largest certifiable epsilon.")
+    ] = False,
+    timeout: Annotated[float, typer.Option(help="Seconds for each image.")] = 60,
+    device: Device = "auto",
+    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+) -> int:
+    """Prove or refute that a classifier's prediction holds on an L-infinity ball."""
+    with terminal.stages() as stage:
+        result = nncert.robust(
+            network,
+            output,
+            specs=spec or [],
+            images=image or [],
+            labels=label or [],
+            epsilon=epsilon,
+            mean=None if mean is None else mean.replace(",", " ").split(),
+            std=None if std is None else std.replace(",", " ").split(),
+            max_radius=max_radius,
+            timeout=timeout,
+            device=device,
+            progress=stage("searching"),
+        )
+    if as_json:
+        print(
+            json.dumps(
+                result.report.as_json() | {"searches": [s._asdict() for s in result.searches]}
+            )
+        )
+    else:
+        terminal.show_robustness(result)
+    return result.report.exit_status
 
 
 def _fail(cause: str) -> int:

@@ -20,14 +20,18 @@ from nncheck.formats.files import read_file
 PathLike = str | os.PathLike[str]
 
 
-def _read(path: PathLike, language: str, parse: Callable[[str], Any]) -> Field:
-    file = read_file(path, limits.JSON_BYTES)
+def read_text(path: PathLike) -> str:
     try:
-        return Field(parse(file.data.decode("utf-8-sig")), file.name)
+        return read_file(path, limits.JSON_BYTES).data.decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise BadInput(f"{file.name}: not UTF-8 text; save it as UTF-8") from None
+        raise BadInput(f"{path}: not UTF-8 text; save it as UTF-8") from None
+
+
+def _read(path: PathLike, language: str, parse: Callable[[str], Any]) -> Field:
+    try:
+        return Field(parse(read_text(path)), os.fspath(path))
     except (ValueError, RecursionError) as problem:
-        raise BadInput(f"{file.name}: not valid {language}: {problem}") from None
+        raise BadInput(f"{path}: not valid {language}: {problem}") from None
 
 
 def read_json(path: PathLike) -> Field:

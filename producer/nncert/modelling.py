@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from nncert.circuits.extraction import Extraction
     from nncert.circuits.probes import Probe
     from nncert.models.transformer import Transformer
+    from nncert.training.classifiers import TrainedClassifier
     from nncert.training.loop import Training
 
 
@@ -37,9 +38,13 @@ def train(
     steps: int | None = None,
     device: str = "auto",
     progress: Progress | None = None,
-) -> Training:
+) -> Training | TrainedClassifier:
     """Train by a recipe file or a built-in recipe, and write the model folder."""
     _require_counts(seed=seed, steps=steps or 0)
+    if "classifier" in (table := read_toml(recipe, "recipe")).entries():
+        from nncert.training.classifiers import train_classifier
+
+        return train_classifier(table, output, seed, steps, device, progress)
     loaded = load_recipe(recipe, steps)
     require_model_path(output)
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from nncert.inputs import PathLike
 from nncheck.errors import BadInput
+from nncheck.formats.files import File
 
 _LINE_WIDTH = 100
 _PROGRAMS = ("reference", "invariance", "filter")
@@ -107,3 +108,11 @@ def _layout(value: Any, indent: str, key: str | None) -> str:
     else:
         return text
     return f"{text[0]}\n{inner}" + f",\n{inner}".join(entries) + f"\n{indent}{text[-1]}"
+
+
+def pin(file: File, certificate: PathLike) -> dict[str, str]:
+    source = Path(file.name)
+    path = os.path.relpath(
+        source.parent.resolve() / source.name, Path(certificate).parent.resolve()
+    )
+    return {"path": Path(path).as_posix(), "sha256": file.sha256}

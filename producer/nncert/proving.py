@@ -5,13 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from nncert.circuits.files import circuit_json, load_circuit
 from nncert.inputs import PathLike, exact_number
 from nncert.models.folder import load_model
-from nncert.outputs import json_bytes, prepare_file_path, write_file
+from nncert.outputs import json_bytes, pin, prepare_file_path, write_file
 from nncert.task_files import load_task
 from nncheck.arithmetic.decimals import exactly
 from nncheck.checking import check_certificate
@@ -126,18 +125,10 @@ def _certificate(
 ) -> File:
     files = {"description": subject.model.description, "weights": subject.model.weights}
     statement = {
-        "model": {role: _pin(file, path) for role, file in files.items()},
+        "model": {role: pin(file, path) for role, file in files.items()},
         "task": subject.task.field.value,
         **({} if subject.circuit is None else {"circuit": circuit_json(subject.circuit)}),
         "claims": list(claims.values()),
     }
     body = {"statement": statement, "evidence": list(evidence.values())}
     return File.of(os.fspath(path), json_bytes({"format": FORMAT, "version": VERSION, **body}))
-
-
-def _pin(file: File, certificate: PathLike) -> dict[str, str]:
-    source = Path(file.name)
-    path = os.path.relpath(
-        source.parent.resolve() / source.name, Path(certificate).parent.resolve()
-    )
-    return {"path": Path(path).as_posix(), "sha256": file.sha256}

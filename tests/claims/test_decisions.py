@@ -145,3 +145,15 @@ def test_precision_rises_for_the_input_that_needs_it(tmp_path):
     model = table_model([[3, 1], [1, 1]], EYE, bias=[0, 2.0**-700], final_norm=RMSNORM)
     figures = Forgery.about(tmp_path, model, "equivalence").expect("proved")
     assert float(figures["min_margin"]) == pytest.approx(2.0**-700, rel=1e-10, abs=0)
+
+
+def test_counterexamples_are_not_reported_as_a_count(tmp_path):
+    claim, evidence = {"kind": "accuracy", "at_most": 3}, {"counterexamples": [[0, 1]]}
+    figures = Forgery.about(tmp_path, TIED, claim, evidence).expect("proved", "not examined")
+    assert "right" not in figures
+
+
+def test_attention_memory_is_limited(tmp_path):
+    model = table_model([[1], [0]], [[1], [0]], layers=2, heads=64, head_width=1, context=1024)
+    task = ECHO | {"domain": {"inputs": [[0] * 1024]}}
+    Forgery.about(tmp_path, model, "equivalence", task=task).expect("error", "attention on its")

@@ -172,6 +172,7 @@ def test_ignored_tensors_are_named_in_the_theorem(tmp_path):
     )
     report = Forgery.about(tmp_path, model, "invariance").check()
     assert "stored, but not used: 'h.0.attn.bias'" in report.setting["model"]
+    assert "used in part, or more than once: 'wte.weight'" in report.setting["model"]
 
 
 def test_the_walkthrough(tmp_path, monkeypatch):

@@ -19,12 +19,18 @@ class Lanes:
         self._bytes = count * size
         self._half = 1 << 8 * size - 1
         self._halves = int.from_bytes(self._half.to_bytes(size, "little") * count, "little")
+        self._narrow = struct.Struct("<" + f"q{size - 8}x" * count)
+        self._signs = self._halves >> 8 * (size - 8)
         self._words = size - dropped == 8
         kept = "q" if self._words else f"{size - dropped}s"
         self._layout = struct.Struct("<" + f"{dropped}x{kept}" * count)
 
     def pack(self, values: Sequence[int]) -> int:
-        size, half = self.size, self._half
+        try:  # as 64-bit words, in which a negative value stands 2^64 too high
+            words = int.from_bytes(self._narrow.pack(*values), "little")
+            return words - ((words & self._signs) << 1)
+        except struct.error:
+            size, half = self.size, self._half
         data = b"".join([(value + half).to_bytes(size, "little") for value in values])
         if len(data) != self._bytes:
             raise ValueError("cannot pack a vector of another length")

@@ -59,5 +59,10 @@ class Accuracy(Claim):
         elif possible < self._least or self._most < right:
             verdict = "refuted"
         failures = self.refutation(tally)
+        if tally.visited < self.subject.task.size:
+            words = f"proved not right on {wrong}; the other inputs were not examined"
+            return self.finding(verdict, [words, *failures.details], **failures.figures)
+        doubts = self.in_doubt(tally)
         details = [f"proved right on {right} and not right on {wrong}", *failures.details]
+        details += doubts.details if doubts else []
         return self.finding(verdict, details, right=right, not_right=wrong, **failures.figures)

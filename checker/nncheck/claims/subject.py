@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import TypeVar
 
+from nncheck import limits
 from nncheck.arithmetic.vectors import EXACT, LADDER, Interval, Precision, Vector
-from nncheck.errors import Imprecise, Rejected, quoted
+from nncheck.errors import Imprecise, Rejected
 from nncheck.formats.fields import Field
 from nncheck.models.circuit import Circuit, show_edges
 from nncheck.models.evaluator import Evaluator, Output
@@ -52,6 +53,11 @@ class Subject:
     def __init__(self, model: Model, task: Task, circuit: Circuit | None) -> None:
         architecture = model.architecture
         task.require_fit(architecture.vocabulary, architecture.context, architecture.outputs)
+        heads = architecture.layers * architecture.heads * (architecture.head_width + 2)
+        if heads * task.domain.longest**2 > limits.ATTENTION:
+            task.field.fail(
+                f"attention on its longest input is over the limit of {limits.ATTENTION}"
+            )
         self.model, self.task, self.circuit = model, task, circuit
         self.name = "the model" if circuit is None else "the circuit"
         self.evaluator = lru_cache(maxsize=4 * len(LADDER))(self._evaluator)
@@ -101,13 +107,12 @@ class Subject:
         setting = {
             "model": [
                 *model.architecture.describe(),
+                *model.remarks(),
                 f"weights sha256 {model.weights.sha256}",
                 f"description sha256 {model.description.sha256}",
             ],
             "numbers": ["real arithmetic on the exact values of the weights, not float32"],
         }
-        if model.unused:
-            setting["model"].append(f"stored, but not used: {', '.join(map(quoted, model.unused))}")
         if self.circuit is not None:
             setting["circuit"] = [show_edges(self.circuit), "every other edge carries zero"]
             setting["circuit"] += [

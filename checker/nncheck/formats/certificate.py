@@ -12,13 +12,16 @@ from nncheck.formats.files import File, Pin
 
 FORMAT = "nncert-certificate"
 VERSION = 1
+EXTERNAL = "data "
+"""Before a location that an ONNX file names, this makes the role of the file that is there."""
 
 
 class Certificate(NamedTuple):
-    description: Pin
-    weights: Pin
-    task: Field
-    circuit: Field | None
+    file: File
+    statement: dict[str, Field]
+    pins: dict[str, Pin]
+    """The files of the statement, by their role."""
+    bulk: Pin | None
     claims: list[tuple[Field, Field]]
     """Each claim with its evidence."""
     statement_sha256: str
@@ -27,25 +30,32 @@ class Certificate(NamedTuple):
 def parse_certificate(file: File) -> Certificate:
     root = parse_json(file.data, file.name)
     root.require_format(FORMAT, VERSION)
-    top = root.record("format", "version", "statement", "evidence", optional=["note"])
+    top = root.record("format", "version", "statement", "evidence", optional=["note", "bulk"])
     if "note" in top:
         top["note"].text()  # for people who open the file; never printed and never hashed
-    statement = top["statement"].record("model", "task", "claims", optional=["circuit"])
-    model = statement["model"].record("description", "weights")
-    pins = {role: Pin.parse(field) for role, field in model.items()}
-    claims = statement["claims"].items(most=limits.CLAIMS)
+    if "network" in top["statement"].entries():
+        statement = top["statement"].record("network", "claims")
+        key, most = "network", limits.IMAGES
+        data = [role for role in statement[key].entries() if role.startswith(EXTERNAL)]
+        pinned = statement[key].record("onnx", optional=data[: limits.EXTERNAL_FILES])
+    else:
+        statement = top["statement"].record("model", "task", "claims", optional=["circuit"])
+        key, most = "model", limits.CLAIMS
+        pinned = statement[key].record("description", "weights")
+    pins = {role: Pin.parse(field) for role, field in pinned.items()}
+    claims = statement["claims"].items(most=most)
     if not claims:
         statement["claims"].fail("there is no claim")
     evidence = top["evidence"].items(length=len(claims))
 
-    hashed = {**top["statement"].value}
-    hashed["model"] = {role: {"sha256": pin.sha256} for role, pin in pins.items()}
+    hashes = {role: {"sha256": pin.sha256} for role, pin in pins.items()}
+    hashed = {**top["statement"].value, key: hashes}
     canonical = json.dumps(hashed, sort_keys=True, separators=(",", ":"))
     return Certificate(
-        pins["description"],
-        pins["weights"],
-        statement["task"],
-        statement.get("circuit"),
+        file,
+        statement,
+        pins,
+        Pin.parse(top["bulk"]) if "bulk" in top else None,
         list(zip(claims, evidence, strict=True)),
         hashlib.sha256(canonical.encode("ascii")).hexdigest(),
     )

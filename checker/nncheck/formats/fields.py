@@ -134,6 +134,12 @@ class Field:
         self._expect(str, "a string")
         return str(self.value)
 
+    def binary(self, length: int) -> bytes:
+        self._expect(bytes, "bytes")
+        if len(self.value) != length:
+            self.fail(f"expected {length} bytes, found {len(self.value)}")
+        return bytes(self.value)
+
     def choice(self, choices: Collection[str]) -> str:
         if self.text() not in choices:
             self.fail(f"unknown value {quoted(self.value)} (known: {', '.join(choices)})")

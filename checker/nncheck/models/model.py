@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import NamedTuple
 
+from nncheck import limits
 from nncheck.arithmetic.matrices import Matrix
 from nncheck.arithmetic.vectors import Vector
 from nncheck.errors import BadInput, quoted
@@ -61,8 +63,36 @@ class Model:
         for name in sorted({entry.text() for entry in unused} ^ set(self.unused)):
             cause = "has no role" if name in self.unused else "is wrongly listed as unused"
             raise BadInput(f"{weights.name}: the tensor {quoted(name)} {cause}")
+        elements = sum(math.prod(self.shapes[role]) for role in self.views)
+        if elements > len(weights.data) + limits.REUSED_ELEMENTS:
+            root.fail(f"its roles reuse stored elements over the limit of {limits.REUSED_ELEMENTS}")
         self._exact: dict[str, Exact] = {}
         self._matrices: dict[object, Matrix] = {}
+
+    def remarks(self) -> list[str]:
+        """Where the model is not simply each stored element, used once."""
+        readers: dict[str, list[View]] = {}
+        for view in self.views.values():
+            readers.setdefault(view.name, []).append(view)
+        shares = {n: sum(Fraction(1, view.parts) for view in views) for n, views in readers.items()}
+        tiled = {
+            n: len(set(v)) == len(v) and len({(w.axes, w.parts) for w in v}) == 1
+            for n, v in readers.items()
+        }
+        groups = {
+            "stored, but not used": self.unused,
+            "used in part, or more than once": [
+                n for n in readers if shares[n] != 1 or not tiled[n]
+            ],
+        }
+        lines = [
+            f"{words}: {', '.join(map(quoted, names))}" for words, names in groups.items() if names
+        ]
+        if count := sum(view != View(view.name) for view in self.views.values()):
+            lines.append(
+                f"{count} roles read a tensor transposed or split, as the description says"
+            )
+        return lines
 
     def exact(self, role: str) -> Exact:
         if role not in self._exact:
@@ -75,7 +105,10 @@ class Model:
         return self._exact[role]
 
     def vector(self, role: str, row: int = 0) -> Vector:
-        (values, shift), width = self.exact(role), self.shapes[role][-1]
+        width = self.shapes[role][-1]
+        if role not in self.views:
+            return Vector([default_value(role) or 0] * width, 1, 0)
+        values, shift = self.exact(role)
         return Vector(values[row * width : (row + 1) * width], 1 << shift, 0)
 
     def matrix(

@@ -105,7 +105,7 @@ class Domain:
             return (
                 self._slots[name],
                 times,
-                f"{name} {times[0] if single else show_set(times)} times",
+                f"{times[0] if single else show_set(times)} separate choices of {name}",
             )
         if not isinstance(field.value, str):
             return [parse_token(field)], [1], str(field.value)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from itertools import islice
 from typing import NamedTuple
 
@@ -39,11 +39,15 @@ def choose_device(name: str) -> torch.device:
     return device
 
 
-@contextmanager
-def threads_for(architecture: Architecture) -> Iterator[None]:
+def threads_for(architecture: Architecture) -> AbstractContextManager[None]:
     """One thread for a narrow model: it is as fast, and results do not depend on the core count."""
+    return threads(1 if architecture.width <= 128 else torch.get_num_threads())
+
+
+@contextmanager
+def threads(count: int) -> Iterator[None]:
     before = torch.get_num_threads()
-    torch.set_num_threads(1 if architecture.width <= 128 else before)
+    torch.set_num_threads(count)
     try:
         yield
     finally:

@@ -6,18 +6,21 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from nncert.images import Robustness
 from nncert.inputs import PathLike
 from nncert.proving import Proof
 from nncheck.claims.passes import Progress
 from nncheck.errors import printable
 from nncheck.models.circuit import show_edges
 from nncheck.models.model import Model
-from nncheck.printing import theorem
+from nncheck.printing import summary, theorem
 from nncheck.specs.domain import show
 
 if TYPE_CHECKING:
     from nncert.circuits.extraction import Extraction
     from nncert.circuits.probes import Probe
+    from nncert.training.classifiers import TrainedClassifier
+    from nncert.training.loop import Training
 
 
 @contextmanager
@@ -50,6 +53,16 @@ def show_model(model: Model, folder: PathLike) -> None:
     say(f"  description sha256 {model.description.sha256}")
 
 
+def show_training(training: Training | TrainedClassifier, folder: PathLike) -> None:
+    from nncert.training.loop import Training
+
+    if isinstance(training, Training):
+        show_model(training.model, folder)
+        say(f"  {training.steps} steps, least margin {training.margin:.4g} in float32")
+    else:
+        say(f"wrote {folder}: right on {training.accuracy:.1%} of the held-out images in float32")
+
+
 def show_extraction(extraction: Extraction, path: PathLike) -> None:
     say("threshold  edges  divergence  margin")
     for threshold, circuit, (divergence, margin) in extraction.sweep:
@@ -66,6 +79,31 @@ def show_probes(probes: Sequence[Probe]) -> None:
             f"{register:<{width}}  {site:<8}  "
             + "{:<6.3f}  {:<7.3f}  {:<6.3f}  {:.3f}".format(*scores)
         )
+
+
+def show_robustness(result: Robustness) -> None:
+    """The first line is the answer, and the second says why."""
+    report, count = result.report, len(result.searches)
+    say("verified" if report.verdict == "proved" else "not verified")
+    if count > 1:
+        verdicts = [claim.verdict for claim in report.claims]
+        counts = ", ".join(f"{verdicts.count(v)} {v}" for v in dict.fromkeys(verdicts))
+        say(f"certified accuracy {result.certified_accuracy:.2%} of {count} images: {counts}")
+    for claim, search in zip(report.claims, result.searches, strict=True):
+        words = {"proved": f"proved by {search.method}", "refuted": "counterexample"}.get(
+            claim.verdict, "time-out: neither a proof nor a counterexample was found"
+        )
+        if search.fools_float32 is not None:
+            words += (
+                " that "
+                + ("also fools" if search.fools_float32 else "was not seen to fool")
+                + " onnxruntime"
+            )
+        if "min_radius" in claim.figures and "counterexample_distance" in claim.figures:
+            ends = claim.figures["epsilon"], claim.figures["counterexample_distance"]
+            words += "; the largest robust epsilon is from {} to below {}".format(*ends)
+        say(words if count == 1 else f"{search.name}: {words}")
+    print(theorem(report) if count == 1 else summary(report))
 
 
 def show_proof(proof: Proof) -> None:

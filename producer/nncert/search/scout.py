@@ -46,14 +46,17 @@ class Scout:
         self._lp.changeColCost(len(variables), 1)
 
     def _load(self, constraints: Mapping[str, Constraint]) -> None:
-        """Change only the rows that differ, so that the last basis is a warm start."""
+        """Change only the rows that differ, so that the last basis is a warm start.
+
+        Rows are scaled to one size, so that their duals can be compared.
+        """
         stale = [constraints.get(name) is not row for name, row in self._rows.items()]
         self._lp.deleteRows(sum(stale), np.flatnonzero(stale).astype(np.int32))
         self._rows = {name: row for name, row in self._rows.items() if constraints.get(name) is row}
         for name, row in constraints.items():
             if name not in self._rows:
                 self._rows[name] = row
-                size = max(map(abs, row.terms.values()), default=0) or 1  # so that duals compare
+                size = max([max(c, -c) for c in row.terms.values()], default=0) or 1
                 entries = {self._columns[v]: float(c / size) for v, c in row.terms.items() if c}
                 if name == self._goal:
                     entries[len(self._columns)] = -1

@@ -1,0 +1,71 @@
+"""From an ONNX graph to a network. Each operator is one function, with its real-number meaning."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from nncheck.errors import quoted
+from nncheck.formats.onnx import Graph
+from nncheck.models.network import Network
+from nncheck.models.operators import arithmetic, shapes, windows
+from nncheck.models.operators.call import Call
+from nncheck.models.tensors import Builder, Tensor, Variable
+
+OPERATORS: dict[str, Callable[[Call], Tensor]] = {
+    "Add": arithmetic.add,
+    "AveragePool": windows.average_pool,
+    "BatchNormalization": arithmetic.batch_normalization,
+    "Cast": shapes.cast,
+    "Concat": shapes.concat,
+    "Constant": shapes.constant,
+    "ConstantOfShape": shapes.constant_of_shape,
+    "Conv": windows.conv,
+    "Div": arithmetic.div,
+    "Dropout": shapes.dropout,
+    "Expand": shapes.expand,
+    "Flatten": shapes.flatten,
+    "Gather": shapes.gather,
+    "Gemm": arithmetic.gemm,
+    "GlobalAveragePool": windows.global_average_pool,
+    "Identity": shapes.identity,
+    "LeakyRelu": arithmetic.leaky_relu,
+    "MatMul": arithmetic.matmul,
+    "Mul": arithmetic.mul,
+    "Neg": arithmetic.neg,
+    "Pad": shapes.pad,
+    "ReduceMean": windows.reduce_mean,
+    "Relu": arithmetic.relu,
+    "Reshape": shapes.reshape,
+    "Shape": shapes.shape,
+    "Slice": shapes.slice_,
+    "Squeeze": shapes.squeeze,
+    "Sub": arithmetic.sub,
+    "Transpose": shapes.transpose,
+    "Unsqueeze": shapes.unsqueeze,
+}
+
+
+def build_network(graph: Graph, name: str) -> Network:
+    build = Builder(graph.shape, graph.kind)
+    tensors: dict[str, Tensor | None] = {**graph.constants, graph.input: build.input}
+    for node in graph.nodes:
+        build.place = node.place
+        if node.operator not in OPERATORS:
+            build.fail("this operator is not supported")
+        for source in filter(None, node.inputs):
+            if tensors.get(source) is None:
+                build.fail(f"its input {quoted(source)} is not the first result of an earlier node")
+        inputs = [tensors[source] if source else None for source in node.inputs]
+        outputs = list(filter(None, node.outputs))
+        if not outputs or outputs[0] != node.outputs[0] or not tensors.keys().isdisjoint(outputs):
+            build.fail("its result has no name, or one that is taken")
+        if len(set(outputs)) != len(outputs) or len(outputs) > 1 + (node.operator == "Dropout"):
+            build.fail("it has more results than are supported")
+        call = Call(build, graph.opset, inputs, node.attributes())
+        tensors |= dict.fromkeys(outputs)
+        tensors[outputs[0]] = OPERATORS[node.operator](call)
+        call.require_all_read()
+    build.place, output = name, tensors.get(graph.output)
+    if not isinstance(output, Variable):
+        build.fail(f"the output {quoted(graph.output)} is not computed from the input")
+    return build.finished(output)

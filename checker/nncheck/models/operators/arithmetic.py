@@ -1,0 +1,175 @@
+"""Operators that compute: elementwise ones, matrix products and rectifiers."""
+
+from __future__ import annotations
+
+import math
+from fractions import Fraction
+from itertools import product
+
+from nncheck.arithmetic.linear_maps import Factor
+from nncheck.arithmetic.vectors import Vector
+from nncheck.formats.onnx import FLOATS, Constant
+from nncheck.models.operators.call import Call
+from nncheck.models.tensors import Tensor, Variable
+
+_DEFAULT_SLOPE = Fraction(10737418, 2**30)
+_DEFAULT_EPSILON = Fraction(10995116, 2**40)
+"""0.01 and 1e-5 as float32, which is what those attributes are."""
+
+
+def _numbers(x: Constant) -> list[Fraction]:
+    exact = {value: Fraction(value, x.values.denominator) for value in set(x.values.values)}
+    return [exact[value] for value in x.values.values]
+
+
+def _operands(call: Call) -> tuple[Tensor, Tensor]:
+    """Both in the shape of the result. Before opset 7 only the second could be broadcast."""
+    a, b, build = call.input(0), call.input(1), call.build
+    if a.kind != b.kind:
+        call.fail("its inputs have different types")
+    if call.opset >= 7:
+        shape = build.common_shape(a.shape, b.shape)
+        return build.broadcast(a, shape), build.broadcast(b, shape)
+    spare = len(a.shape) - len(b.shape)
+    axis = call.get("axis", spare)
+    if not 0 <= axis <= spare or not (call.flag("broadcast") or a.shape == b.shape):
+        call.fail(f"the shape {list(b.shape)} does not broadcast to {list(a.shape)}")
+    return a, build.broadcast(build.reshaped(b, b.shape + (1,) * (spare - axis)), a.shape)
+
+
+def _in_range(call: Call, x: Tensor) -> Tensor:
+    """Integers would wrap around at run time."""
+    integers = x.values.values if isinstance(x, Constant) and x.kind not in FLOATS else []
+    if any(abs(integer) >= 2**31 for integer in integers):
+        call.fail("an integer is over the limit of 31 bits")
+    return x
+
+
+def add(call: Call) -> Tensor:
+    return _in_range(call, call.build.added(*_operands(call)))
+
+
+def _negated(call: Call, x: Tensor) -> Tensor:
+    if isinstance(x, Constant):
+        return x._replace(values=x.values._replace(values=[-v for v in x.values.values]))
+    return call.build.times(x, Fraction(-1))
+
+
+def sub(call: Call) -> Tensor:
+    a, b = _operands(call)
+    return _in_range(call, call.build.added(a, _negated(call, b)))
+
+
+def neg(call: Call) -> Tensor:
+    return _in_range(call, _negated(call, call.input()))
+
+
+def mul(call: Call) -> Tensor:
+    a, b = _operands(call)
+    a, b = (b, a) if isinstance(b, Variable) else (a, b)
+    if isinstance(b, Variable):
+        call.fail("it multiplies two values that depend on the input, which is not linear")
+    return _in_range(call, call.build.scaled(a, list(map(Factor, _numbers(b)))))
+
+
+def div(call: Call) -> Tensor:
+    a, b = _operands(call)
+    if isinstance(b, Variable):
+        call.fail("it divides by a value that depends on the input, which is not linear")
+    if 0 in b.values.values:
+        call.fail("it divides by zero")
+    if isinstance(a, Constant) and a.kind not in FLOATS:
+        quotients = [int(x / y) for x, y in zip(_numbers(a), _numbers(b), strict=True)]
+        return _in_range(call, a._replace(values=Vector(quotients, 1, 0)))  # toward zero
+    return call.build.scaled(a, [Factor(1 / number) for number in _numbers(b)])
+
+
+def relu(call: Call) -> Tensor:
+    return call.build.rectified(call.real(), Fraction(0))
+
+
+def leaky_relu(call: Call) -> Tensor:
+    return call.build.rectified(call.real(), call.get("alpha", _DEFAULT_SLOPE))
+
+
+def batch_normalization(call: Call) -> Tensor:
+    """(x - mean) * gain / sqrt(variance + epsilon) + bias, along axis 1."""
+    x, build = call.real(), call.build
+    call.require_inference()
+    call.attribute("momentum", Fraction)
+    if call.flag("training_mode") or not call.flag("spatial", 1):
+        call.fail("it is in training mode, or not spatial")
+    gain, bias, mean, variance = parameters = [call.constant(index) for index in range(1, 5)]
+    if len(x.shape) < 2 or any(p.shape != x.shape[1:2] or p.kind not in FLOATS for p in parameters):
+        call.fail("its parameters must hold one float for each channel")
+    epsilon, inner = call.get("epsilon", _DEFAULT_EPSILON), x.shape[2:]
+    pairs = zip(_numbers(gain), _numbers(variance), strict=True)
+    factors = [Factor(g, v + epsilon) for g, v in pairs]
+    if any(factor.root <= 0 for factor in factors):
+        call.fail("a variance plus epsilon is not positive")
+    shape = (len(factors), *[1] * len(inner))
+    centred = build.added(x, _negated(call, build.reshaped(mean, shape)))
+    each = [factor for factor in factors for _ in range(math.prod(inner))] * x.shape[0]
+    return build.added(build.scaled(centred, each), build.reshaped(bias, shape))
+
+
+def _product(call: Call, a: Tensor, b: Tensor, a_turned: bool, b_turned: bool) -> Tensor:
+    """Of stacks of matrices. One that is `turned` stands for its transpose."""
+    build = call.build
+    stack = build.common_shape(a.shape[:-2], b.shape[:-2])
+
+    def lines(x: Tensor, by_columns: bool) -> tuple[Tensor, list[list[range]]]:
+        """For each matrix, the places of each of its rows or columns."""
+        x = build.broadcast(x, stack + x.shape[-2:])
+        (height, width), size = x.shape[-2:], math.prod(x.shape[-2:])
+        if not math.prod(x.shape):
+            call.fail("an input is empty")
+        return x, [
+            [range(at + j, at + size, width) for j in range(width)]
+            if by_columns
+            else [range(at + i * width, at + (i + 1) * width) for i in range(height)]
+            for at in range(0, math.prod(x.shape), size)
+        ]
+
+    (a, lefts), (b, rights) = lines(a, a_turned), lines(b, not b_turned)
+    if len(lefts[0][0]) != len(rights[0][0]):
+        call.fail(f"the shapes {list(a.shape)} and {list(b.shape)} cannot be multiplied")
+    shape = (*stack, len(lefts[0]), len(rights[0]))
+    build.spend(shape, len(lefts[0][0]))
+    pairs = [pair for both in zip(lefts, rights, strict=True) for pair in product(*both)]
+    if isinstance(b, Variable):
+        a, b, pairs = b, a, [(right, left) for left, right in pairs]
+    if isinstance(b, Variable):
+        call.fail("it multiplies two values that depend on the input, which is not linear")
+    values, denominator, _ = b.values
+    weights = {line: values[line.start : line.stop : line.step] for line in {w for _, w in pairs}}
+    return build.linear(a, shape, [(x, weights[line]) for x, line in pairs], denominator)
+
+
+def matmul(call: Call) -> Tensor:
+    """A vector is a row on the left and a column on the right, and that axis is dropped again."""
+    a, b, build = call.real(0), call.real(1), call.build
+    if not a.shape or not b.shape:
+        call.fail("it multiplies a scalar")
+    left = a if a.shape[1:] else build.reshaped(a, (1, *a.shape))
+    right = b if b.shape[1:] else build.reshaped(b, (*b.shape, 1))
+    result = _product(call, left, right, False, False)
+    *shape, rows, columns = result.shape
+    return build.reshaped(result, shape + [rows] * (a is left) + [columns] * (b is right))
+
+
+def gemm(call: Call) -> Tensor:
+    """alpha * A * B + beta * C."""
+    a, b, build = call.real(0), call.real(1), call.build
+    if call.opset < 7:
+        call.flag("broadcast")
+    if len(a.shape) != 2 or len(b.shape) != 2:
+        call.fail(f"the shapes {list(a.shape)} and {list(b.shape)} are not both matrices")
+    result = _product(call, a, b, call.flag("transA"), call.flag("transB"))
+    result, beta = (
+        build.times(result, call.get("alpha", Fraction(1))),
+        call.get("beta", Fraction(1)),
+    )
+    if call.optional(2) is None:
+        return result
+    return build.added(result, build.broadcast(build.times(call.real(2), beta), result.shape))

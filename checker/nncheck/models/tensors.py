@@ -1,0 +1,197 @@
+"""Tensors that are constants or layers of a network under construction, and what combines them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+from itertools import zip_longest
+from typing import NamedTuple, NoReturn
+
+from nncheck import limits
+from nncheck.arithmetic.linear_maps import Factor, LinearMap, Row
+from nncheck.arithmetic.vectors import Vector, add, concatenate
+from nncheck.errors import BadInput
+from nncheck.formats.onnx import Constant, Shape, require_size
+from nncheck.models.network import Affine, Input, Layer, Network, Rectifier, sources
+
+NOWHERE = -1
+"""In a list of places, a zero that is read from no element."""
+_ONE = (1,)
+
+
+class Variable(NamedTuple):
+    """A layer's values in row-major order."""
+
+    shape: Shape
+    kind: int
+    layer: int
+
+
+Tensor = Constant | Variable
+
+
+def strides(shape: Shape) -> list[int]:
+    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+class Builder:
+    def __init__(self, shape: Shape, kind: int) -> None:
+        self.input = Variable(shape, kind, 0)
+        self.place = ""
+        """The node that is being read, for messages."""
+        self._layers: list[Layer] = [Input(math.prod(shape))]
+        self._work = 0
+
+    def fail(self, cause: str) -> NoReturn:
+        raise BadInput(f"{self.place}: {cause}")
+
+    def spend(self, shape: Shape, each: int = 0) -> None:
+        """Count a tensor that is about to be made, with this many weights for each element."""
+        self._work += require_size(shape, self.place) * (each + limits.ELEMENT_COST)
+        if self._work > limits.CONNECTIONS:
+            self.fail(f"the network is over the limit of {limits.CONNECTIONS} connections")
+
+    def _append(self, shape: Shape, layer: Layer) -> Variable:
+        if not layer.size:
+            self.fail("its result is empty")
+        self._layers.append(layer)
+        return Variable(shape, self.input.kind, len(self._layers) - 1)
+
+    def linear(
+        self,
+        x: Tensor,
+        shape: Shape,
+        rows: Sequence[Row],
+        denominator: int = 1,
+        factors: Sequence[Factor] | None = None,
+    ) -> Tensor:
+        if len(rows) != math.prod(shape):
+            raise ValueError("a map needs one row for each element")
+        linear = LinearMap(rows, math.prod(x.shape), denominator, factors)
+        if isinstance(x, Variable):
+            return self._append(shape, Affine(len(rows), [(x.layer, linear)], _zeros(len(rows))))
+        if not linear.is_rational:
+            self.fail("its input is a constant")
+        return self.constant(shape, x.kind, linear.exact(x.values))
+
+    def constant(self, shape: Shape, kind: int, values: Vector) -> Constant:
+        largest = max(max(map(abs, values.values), default=0), values.denominator)
+        if largest.bit_length() > limits.CONSTANT_BITS:
+            self.fail(f"a constant is over the limit of {limits.CONSTANT_BITS} bits")
+        return Constant(shape, kind, values)
+
+    def rectified(self, x: Tensor, slope: Fraction) -> Variable:
+        if not isinstance(x, Variable):
+            self.fail("its input is a constant")
+        self.spend(x.shape)
+        return self._append(x.shape, Rectifier(math.prod(x.shape), x.layer, slope))
+
+    def reshaped(self, x: Tensor, shape: Sequence[int]) -> Tensor:
+        if require_size(tuple(shape), self.place) != math.prod(x.shape):
+            self.fail(f"the shape {list(x.shape)} cannot become {list(shape)}")
+        return x._replace(shape=tuple(shape))
+
+    def selected(self, x: Tensor, axes: Sequence[Sequence[int]]) -> Tensor:
+        """Element (i, j, ...) is the one at the place axes[0][i] + axes[1][j] + ..., or zero."""
+        shape = tuple(map(len, axes))
+        self.spend(shape)
+        places = [0]
+        for axis in axes:
+            places = [NOWHERE if NOWHERE in (a, b) else a + b for a in places for b in axis]
+        if places == list(range(math.prod(x.shape))):
+            return x._replace(shape=shape)
+        if isinstance(x, Constant):
+            values = [*x.values.values, 0]
+            return Constant(shape, x.kind, x.values._replace(values=[values[p] for p in places]))
+        return self.linear(x, shape, [((), ()) if p == NOWHERE else ((p,), _ONE) for p in places])
+
+    def indexed(self, x: Tensor, choices: Sequence[Sequence[int]]) -> Tensor:
+        """For each axis, the indices along it to take."""
+        self.spend(tuple(map(len, choices)))
+        pairs = zip(choices, strides(x.shape), strict=True)
+        return self.selected(x, [[i if i == NOWHERE else i * s for i in c] for c, s in pairs])
+
+    def transposed(self, x: Tensor, order: Sequence[int]) -> Tensor:
+        if sorted(order) != list(range(len(x.shape))):
+            self.fail(f"{list(order)[:9]} is no order of {len(x.shape)} axes")
+        steps = strides(x.shape)
+        return self.selected(x, [[i * steps[a] for i in range(x.shape[a])] for a in order])
+
+    def common_shape(self, a: Shape, b: Shape) -> Shape:
+        pairs = list(zip_longest(a[::-1], b[::-1], fillvalue=1))[::-1]
+        if any(m != n and 1 not in (m, n) for m, n in pairs):
+            self.fail(f"the shapes {list(a)} and {list(b)} do not broadcast")
+        return tuple(n if m == 1 else m for m, n in pairs)
+
+    def broadcast(self, x: Tensor, shape: Shape) -> Tensor:
+        if self.common_shape(x.shape, shape) != shape:
+            self.fail(f"the shape {list(x.shape)} does not broadcast to {list(shape)}")
+        if x.shape == shape:
+            return x
+        self.spend(shape)
+        x = x._replace(shape=(1,) * (len(shape) - len(x.shape)) + x.shape)
+        pairs = zip(x.shape, shape, strict=True)
+        return self.indexed(x, [range(n) if m == n else [0] * n for m, n in pairs])
+
+    def added(self, a: Tensor, b: Tensor) -> Tensor:
+        shape = self.common_shape(a.shape, b.shape)
+        self.spend(shape)
+        a, b, size = self.broadcast(a, shape), self.broadcast(b, shape), math.prod(shape)
+        if isinstance(a, Constant) and isinstance(b, Constant):
+            return self.constant(shape, a.kind, add(a.values, b.values))
+        layers = [x.layer for x in (a, b) if isinstance(x, Variable)]
+        bias = next((x.values for x in (a, b) if isinstance(x, Constant)), _zeros(size))
+        first = self._layers[layers[0]]
+        if len(layers) == 1 and isinstance(first, Affine):
+            bias = self.constant(shape, a.kind, add(first.bias, bias)).values
+            return self._append(shape, first._replace(bias=bias))
+        identity = LinearMap([((j,), _ONE) for j in range(size)], size)
+        return self._append(shape, Affine(size, [(layer, identity) for layer in layers], bias))
+
+    def scaled(self, x: Tensor, factors: Sequence[Factor]) -> Tensor:
+        """Each element times its own factor."""
+        self.spend(x.shape)
+        return self.linear(x, x.shape, [((j,), _ONE) for j in range(len(factors))], 1, factors)
+
+    def times(self, x: Tensor, number: Fraction) -> Tensor:
+        return x if number == 1 else self.scaled(x, [Factor(number)] * math.prod(x.shape))
+
+    def joined(self, parts: Sequence[Tensor], axis: int) -> Tensor:
+        """The sum of the parts, each padded with zeros to the whole."""
+        rest = {(len(p.shape), p.shape[:axis], p.shape[axis + 1 :]) for p in parts}
+        if len(rest) != 1:
+            self.fail("the shapes of its inputs do not fit together")
+        total, start = sum(part.shape[axis] for part in parts), 0
+        if axis == 0 and all(isinstance(part, Constant) for part in parts):
+            self.spend(shape := (total, *parts[0].shape[1:]))
+            values = concatenate([part.values for part in parts if isinstance(part, Constant)])
+            return self.constant(shape, parts[0].kind, values)
+        result = None
+        for part in parts:
+            size = part.shape[axis]
+            choices: list[Sequence[int]] = list(map(range, part.shape))
+            choices[axis] = [*[NOWHERE] * start, *range(size), *[NOWHERE] * (total - start - size)]
+            padded, start = self.indexed(part, choices), start + size
+            result = padded if result is None else self.added(result, padded)
+        return result or parts[0]
+
+    def finished(self, output: Variable) -> Network:
+        """With just the layers that the output needs."""
+        needed = {0, output.layer}
+        for index in range(output.layer, 0, -1):
+            if index in needed:
+                needed.update(sources(self._layers[index]))
+        numbers = {index: number for number, index in enumerate(sorted(needed))}
+        layers = []
+        for layer in map(self._layers.__getitem__, numbers):
+            if isinstance(layer, Affine):
+                layer = layer._replace(terms=[(numbers[s], linear) for s, linear in layer.terms])
+            elif isinstance(layer, Rectifier):
+                layer = layer._replace(source=numbers[layer.source])
+            layers.append(layer)
+        return Network(self.input.shape, layers)
+
+
+def _zeros(size: int) -> Vector:
+    return Vector([0] * size, 1, 0)

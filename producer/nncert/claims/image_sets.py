@@ -1,0 +1,121 @@
+"""The searches for the images of one certificate."""
+
+from __future__ import annotations
+
+import time
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import torch
+
+from nncert.claims.image_robustness import Attempt, ImageSearch
+from nncert.models.bridge import choose_device, threads
+from nncert.models.onnx_files import OnnxNetwork, runtime_outputs
+from nncert.models.torch_network import TorchNetwork
+from nncheck.arithmetic.decimals import exactly, round_down
+from nncheck.claims.image_robustness import PRECISIONS, ImageRobustness
+from nncheck.formats.fields import Field
+from nncheck.formats.files import File
+from nncheck.verdicts import Verdict
+
+_SEARCH_SHARE = 0.8
+"""Of the time limit. The rest is for checks."""
+_BRACKET = Fraction(102, 100)
+_SMALLEST = Fraction(1, 10**6)
+
+
+class Result(NamedTuple):
+    claim: dict[str, Any]
+    verdict: Verdict
+    evidence: dict[str, Any]
+    steps: bytes = b""
+    method: str | None = None
+    seconds: float = 0
+
+
+class ImageJob:
+    def __init__(self, loaded: OnnxNetwork, device: str, timeout: float) -> None:
+        self._loaded, self._timeout = loaded, timeout * _SEARCH_SHARE
+        self.careful = False
+        """Whether each attempt is checked at once. Floats are seldom wrong, so at first none is."""
+        self._network = TorchNetwork(torch.float32, choose_device(device))
+
+    def read(self, claim: dict[str, Any], name: str) -> ImageRobustness:
+        return ImageRobustness(self._loaded.network, Field(claim, name))
+
+    def decide(self, claim: dict[str, Any], name: str, deadline: float | None = None) -> Result:
+        subject, result = self.read(claim, name), Result(claim, "undecided", {})
+        started, checking = time.process_time(), 0.0
+        with threads(1):
+            search = ImageSearch(
+                subject, self._network, deadline or time.monotonic() + self._timeout
+            )
+            for attempt in search.attempts():
+                checking -= time.process_time()
+                accepted = self._judged(subject, claim, attempt)
+                checking += time.process_time()
+                if accepted:
+                    result = accepted
+                    break
+        return result._replace(seconds=time.process_time() - started - checking)
+
+    def _judged(
+        self, subject: ImageRobustness, claim: dict[str, Any], attempt: Attempt
+    ) -> Result | None:
+        """A proof that fails by the checker's rounding gets a second try with more bits."""
+        options: list[dict[str, Any]] = [{}, {"bits": PRECISIONS[1]}]
+        if attempt.counterexample is not None:
+            options = [{"counterexample": list(map(exactly, attempt.counterexample))}]
+        if not self.careful:
+            verdict: Verdict = "proved" if attempt.counterexample is None else "refuted"
+            return Result(claim, verdict, options[0], attempt.steps, attempt.method)
+        span = {"steps": [0, len(attempt.steps)]} if attempt.steps else {}
+        for evidence in options:
+            bulk = File.of("steps", attempt.steps)
+            verdict = subject.check(Field(evidence | span, "evidence"), bulk).verdict
+            if verdict in ("proved", "refuted"):
+                return Result(claim, verdict, evidence, attempt.steps, attempt.method)
+        return None
+
+    def bracket(self, claim: dict[str, Any], name: str) -> Result:
+        """Bisect for the largest epsilon with a proof, then for the nearest counterexample."""
+        deadline = time.monotonic() + self._timeout
+        results: dict[Fraction, Result] = {}
+
+        def at(epsilon: Fraction) -> Verdict:
+            until = time.monotonic() + (deadline - time.monotonic()) / 4
+            results[epsilon] = self.decide(claim | {"epsilon": exactly(epsilon)}, name, until)
+            return results[epsilon].verdict
+
+        if at(Fraction(0)) == "proved":
+            for wanted in (["proved"], ["proved", "undecided"]):
+                while time.monotonic() < deadline:
+                    lower = max(e for e, r in results.items() if r.verdict in wanted)
+                    upper = min((e for e in results if e > lower), default=None)
+                    if lower >= 1 or (
+                        upper is not None and upper <= max(lower * _BRACKET, _SMALLEST)
+                    ):
+                        break
+                    guess = (
+                        min(lower * 3 or Fraction(1, 100), Fraction(1))
+                        if upper is None
+                        else (lower + upper) / 2
+                    )
+                    at(round_down(guess, 3))
+        seconds = sum(result.seconds for result in results.values())
+        best = results[
+            max((e for e, r in results.items() if r.verdict == "proved"), default=Fraction(0))
+        ]
+        refuted = [e for e, r in results.items() if r.verdict == "refuted"]
+        if refuted and best.verdict == "proved":
+            beyond = {"beyond": results[min(refuted)].evidence["counterexample"]}
+            best = best._replace(evidence=best.evidence | beyond)
+        return best._replace(seconds=seconds)
+
+    def fools_runtime(self, result: Result) -> bool | None:
+        if result.verdict != "refuted":
+            return None
+        subject = self.read(result.claim, "claim")
+        pixels = list(map(Fraction, result.evidence["counterexample"]))
+        outputs = runtime_outputs(self._loaded, subject.region.normalised(pixels))
+        return outputs is not None and sum(v >= outputs[subject.label] for v in outputs) > 1
