@@ -25,3 +25,10 @@ for length in 10 16; do
   nncert train dyck:$length -o weights/dyck$length
   nncert prove weights/dyck$length --task dyck:$length -o certs/dyck$length.json
 done
+
+nncert train digits -o weights/digits
+digit() {
+  nncert robust weights/digits/network.onnx --image examples/digits/seven.png --label 7 "$@"
+}
+digit --epsilon 0.1 -o certs/digit.json
+digit --epsilon 0.3 -o certs/refuted/digit.json || [ $? = 3 ]

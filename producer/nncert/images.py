@@ -142,7 +142,8 @@ def _certificate(results: Sequence[Result], files: Mapping[str, File], path: Pat
         "claims": [result.claim for result in results],
     }
     body = {"format": FORMAT, "version": VERSION, "statement": statement, "evidence": evidence}
-    body |= {"bulk": pin(file, path) for file in made}
+    if made:
+        body["bulk"] = pin(made[0], path)
     return [*made, File.of(str(path), json_bytes(body))]
 
 

@@ -18,13 +18,7 @@ from support import ROOT, expect, table_model
 MODEL = str(ROOT / "weights" / "small")
 PROVE = ["prove", MODEL, "--task", "quote_close", "-o", "cert.json"]
 
-
-@pytest.fixture(autouse=True)
-def in_scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    handler = signal.getsignal(signal.SIGTERM)
-    yield
-    signal.signal(signal.SIGTERM, handler)
+pytestmark = pytest.mark.usefixtures("in_scratch")
 
 
 def files():

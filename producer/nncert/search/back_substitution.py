@@ -166,7 +166,10 @@ class Substitution:
                 pending[source] = pending[source] + moved if source in pending else moved
         lower, upper = ranges[self._index]
         ends = torch.cat([lower, -upper])
-        ends = ends.scatter_reduce(0, self._lanes[self._valid], totals[self._valid], "amax")
+        lanes, found = self._lanes[self._valid], totals[self._valid]
+        # A bound that is behind the interval keeps its gradient, or it could never catch up.
+        better = torch.where(found > ends[lanes], found, ends[lanes] + (found - found.detach()))
+        ends = ends.index_put([lanes], better)
         return ends[: len(lower)], -ends[len(lower) :]
 
     def records(self, ranges: Sequence[Range], wanted: Tensor) -> Iterator[dict[str, Any]]:

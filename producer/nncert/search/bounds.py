@@ -13,7 +13,7 @@ from nncert.models.torch_network import TorchNetwork
 from nncert.search.back_substitution import Range, Substitution
 from nncheck.models.network import Rectifier
 
-_RATE = 0.35
+_RATE = 0.25
 _DECAY = 0.97
 
 
