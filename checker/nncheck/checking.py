@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Sequence
+from functools import partial
 
 from nncheck import limits
 from nncheck.claims.passes import Progress
 from nncheck.errors import BadInput, Rejected
 from nncheck.formats.certificate import Certificate, parse_certificate
-from nncheck.formats.files import File, Pin, open_pinned, read_file
+from nncheck.formats.files import Bulk, File, hash_bulk, open_pinned, read_file
 from nncheck.network_checks import check_network
 from nncheck.transformer_checks import check_transformer
 from nncheck.verdicts import Report, prevailing
@@ -39,13 +40,20 @@ def check_certificate(
         beside = os.path.dirname(file.name)
         in_memory = {file.sha256: file for file in held}
 
-        def opened(pin: Pin) -> File:
-            return in_memory.get(pin.sha256) or open_pinned(pin, beside, files, limits.WEIGHT_BYTES)
-
-        pinned = {role: opened(pin) for role, pin in certificate.pins.items()}
-        bulk = opened(certificate.bulk) if certificate.bulk else None
+        whole = partial(read_file, limit=limits.WEIGHT_BYTES)
+        pinned = {
+            role: in_memory.get(pin.sha256) or open_pinned(pin, beside, files, whole)
+            for role, pin in certificate.pins.items()
+        }
+        bulk = None
+        if certificate.bulk and certificate.bulk.sha256 in in_memory:
+            bulk = Bulk.of(in_memory[certificate.bulk.sha256])
+        elif certificate.bulk:
+            bulk = open_pinned(
+                certificate.bulk, beside, files, partial(hash_bulk, limit=limits.BULK_BYTES)
+            )
         if "network" in certificate.statement:
-            setting, findings = check_network(certificate, pinned, bulk, progress)
+            setting, findings = check_network(certificate, pinned, bulk, jobs, progress)
         else:
             setting, findings = check_transformer(certificate, pinned, jobs, progress)
         return report._replace(

@@ -56,7 +56,7 @@ def _parser() -> _Parser:
 
 
 def _show_progress(done: int, total: int) -> None:
-    text = f"checked {done} of {total} inputs" if done < total else ""
+    text = f"checked {100 * done // total}%" if done < total else ""
     print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
 
 

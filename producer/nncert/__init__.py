@@ -4,11 +4,13 @@ from nncert.demonstration import demo
 from nncert.images import Robustness, robust
 from nncert.modelling import extract, import_model, load_module, probe, train
 from nncert.proving import Proof, prove
+from nncert.verifying import Answer, verify
 from nncheck.checking import check_certificate as check
 from nncheck.errors import BadInput
 from nncheck.verdicts import Finding, Report
 
 __all__ = [
+    "Answer",
     "BadInput",
     "Finding",
     "Proof",
@@ -23,4 +25,5 @@ __all__ = [
     "prove",
     "robust",
     "train",
+    "verify",
 ]

@@ -1,6 +1,7 @@
 """The `nncert` command. Each subcommand is a thin call of a public function."""
 
 import json
+import math
 import signal
 import sys
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from typing import Annotated
 import typer
 
 import nncert
-from nncert.report import terminal
+from nncert.report import solver_output, terminal
 from nncheck.errors import BadInput, printable
 from nncheck.verdicts import EXIT_STATUS, prevailing
 
@@ -38,8 +39,17 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
+def _show_name(wanted: bool) -> None:
+    if wanted:
+        print("nncert")
+        raise typer.Exit
+
+
 @app.callback()
 def _options(
+    name: Annotated[
+        bool, typer.Option("--name", callback=_show_name, help="Print the name.")
+    ] = False,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Print the version.")
     ] = False,
@@ -224,6 +234,41 @@ def robust(
     else:
         terminal.show_robustness(result)
     return result.report.exit_status
+
+
+@app.command()
+def verify(
+    query: Annotated[Path, typer.Argument(metavar="SPEC", help="A VNN-LIB file.")],
+    network: Annotated[list[str], typer.Option(metavar="[NAME=]NET.onnx")],
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", help="Keep the certificate.")
+    ] = None,
+    timeout: Annotated[
+        float, typer.Option(help="Seconds for the search and the check.")
+    ] = math.inf,
+    result: Annotated[
+        Path | None, typer.Option(help="Write the competition's result file.")
+    ] = None,
+    jobs: Annotated[int, typer.Option(help="Processes for the check.")] = 1,
+    device: Device = "auto",
+) -> None:
+    """Answer a VNN-LIB query. The checker accepts each sat and unsat before it is printed."""
+    if len(network) != 1:
+        raise BadInput("only queries about one network are supported")
+    name, named, path = network[0].partition("=")
+    if not named or Path(network[0]).exists():
+        name, path = "", network[0]
+    with solver_output.time_limit(timeout, result, query, path):
+        answer = nncert.verify(
+            query, path, output, name=name, timeout=timeout, jobs=jobs, device=device
+        )
+    solver_output.show(answer, result)
+
+
+@app.command(context_settings={"ignore_unknown_options": True})
+def supports(capability: Annotated[str, typer.Argument(help="Such as --onnx-operators.")]) -> None:
+    """Print what `verify` supports, as the VNN-LIB standard asks."""
+    print("\n".join(solver_output.capability(capability)))
 
 
 def _fail(cause: str) -> int:

@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nncert.image_files import Sample, image_shape, read_images, read_specs
 from nncert.inputs import PathLike, exact_number
-from nncert.outputs import json_bytes, pin, prepare_file_path, staged
+from nncert.outputs import network_certificate, prepare_file_path, write_files
 from nncheck import limits
 from nncheck.arithmetic.decimals import exactly
 from nncheck.checking import check_certificate
 from nncheck.claims.passes import Progress
 from nncheck.errors import BadInput
-from nncheck.formats.certificate import FORMAT, VERSION
 from nncheck.formats.files import File, read_file
 from nncheck.verdicts import Report
 
@@ -120,9 +119,7 @@ def robust(
     if report.verdict == "error":
         raise BadInput(report.message)
     if report.verdict != "rejected":
-        with staged(path.parent) as scratch:
-            for file in (*written, *made):
-                (scratch / Path(file.name).name).write_bytes(file.data)
+        write_files(path.parent, [*written, *made])
     pairs = zip(samples, results, strict=True)
     return Robustness(
         report, [Search(s.name, r.method, r.seconds, job.fools_runtime(r)) for s, r in pairs]
@@ -130,21 +127,12 @@ def robust(
 
 
 def _certificate(results: Sequence[Result], files: Mapping[str, File], path: Path) -> list[File]:
-    """The bulk evidence, if there is any, and then the certificate."""
     evidence, bulk = [], bytearray()
     for result in results:
         span = {"steps": [len(bulk), len(bulk) + len(result.steps)]} if result.steps else {}
         evidence.append(result.evidence | span)
         bulk += result.steps
-    made = [File.of(str(path.with_suffix(".msgpack")), bytes(bulk))] if bulk else []
-    statement = {
-        "network": {role: pin(file, path) for role, file in files.items()},
-        "claims": [result.claim for result in results],
-    }
-    body = {"format": FORMAT, "version": VERSION, "statement": statement, "evidence": evidence}
-    if made:
-        body["bulk"] = pin(made[0], path)
-    return [*made, File.of(str(path), json_bytes(body))]
+    return network_certificate(files, [r.claim for r in results], evidence, bytes(bulk), path)
 
 
 def _claim(sample: Sample, epsilon: Number | None, max_radius: bool) -> dict[str, Any]:

@@ -6,13 +6,14 @@ import json
 import os
 import signal
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from nncert.inputs import PathLike
 from nncheck.errors import BadInput
+from nncheck.formats.certificate import FORMAT, VERSION
 from nncheck.formats.files import File
 
 _LINE_WIDTH = 100
@@ -68,8 +69,13 @@ def _signals_held() -> Iterator[None]:
 
 def write_file(path: PathLike, data: bytes) -> None:
     path = Path(path)
-    with staged(path.parent) as scratch:
-        (scratch / path.name).write_bytes(data)
+    write_files(path.parent, [File.of(path.name, data)])
+
+
+def write_files(folder: PathLike, files: Iterable[File]) -> None:
+    with staged(folder) as scratch:
+        for file in files:
+            (scratch / Path(file.name).name).write_bytes(file.data)
 
 
 def require_not_input(path: PathLike, inputs: Iterable[PathLike]) -> None:
@@ -116,3 +122,18 @@ def pin(file: File, certificate: PathLike) -> dict[str, str]:
         source.parent.resolve() / source.name, Path(certificate).parent.resolve()
     )
     return {"path": Path(path).as_posix(), "sha256": file.sha256}
+
+
+def network_certificate(
+    files: Mapping[str, File], claims: Any, evidence: Any, bulk: bytes, path: Path
+) -> list[File]:
+    """The bulk evidence, if there is any, and then the certificate."""
+    made = [File.of(str(path.with_suffix(".msgpack")), bulk)] if bulk else []
+    statement = {
+        "network": {role: pin(file, path) for role, file in files.items()},
+        "claims": claims,
+    }
+    body = {"format": FORMAT, "version": VERSION, "statement": statement, "evidence": evidence}
+    if made:
+        body["bulk"] = pin(made[0], path)
+    return [*made, File.of(str(path), json_bytes(body))]

@@ -1,5 +1,6 @@
 """Whatever the hints, every bound holds."""
 
+import io
 import random
 from fractions import Fraction
 
@@ -55,8 +56,10 @@ values = st.recursive(
 
 @given(st.lists(values, max_size=3))
 def test_msgpack_is_read_as_the_library_writes_it(records):
-    data = memoryview(b"".join(map(msgpack.packb, records)))
-    assert [record.value for record in read_records(data, "bulk")] == records
+    data = b"".join(map(msgpack.packb, records))
+    assert [
+        record.value for record in read_records(io.BytesIO(data), 0, len(data), "bulk")
+    ] == records
 
 
 @pytest.mark.parametrize(
@@ -72,4 +75,4 @@ def test_msgpack_is_read_as_the_library_writes_it(records):
 )
 def test_bad_msgpack(data, reason):
     with pytest.raises(BadInput, match=reason):
-        list(read_records(memoryview(data), "bulk"))
+        list(read_records(io.BytesIO(data), 0, len(data), "bulk"))

@@ -87,6 +87,22 @@ def average_pool(g):
     g("AveragePool", "x", kernel_shape=kernel, count_include_pad=pick(g, 0, 1), **options)
 
 
+def max_pool(g):
+    rank = pick(g, 1, 2)
+    g.shape, kernel = [*sizes(g, 2, 1, 2), *sizes(g, rank, 5, 8)], sizes(g, rank, 1, 3)
+    options = window(g, rank, kernel)
+    g("MaxPool", "x", kernel_shape=kernel, **options, ceil_mode=pick(g, 0, 1) * ("pads" in options))
+
+
+def clip(g):
+    any_shape(g)
+    g.opset, (low, high) = pick(g, 6, 13), g.floats(2)
+    if g.opset == 6:
+        g("Clip", "x", min=float(min(low, high)), max=float(max(low, high)))
+    else:
+        g("Clip", "x", *pick(g, [low], ["", high], [low, high]))
+
+
 def means(g):
     rank = len(any_shape(g, 3))
     if pick(g, 0, 1):
@@ -149,7 +165,7 @@ def computed_shape(g):
 
 
 CASES = [elementwise, residual, leaky, gemm, matmul, conv, average_pool, means, batch_norm]
-CASES += [concat, shapes, pad, selection, computed_shape]
+CASES += [concat, shapes, pad, selection, computed_shape, max_pool, clip]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.__name__)

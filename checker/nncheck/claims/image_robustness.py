@@ -10,15 +10,13 @@ from nncheck.arithmetic.decimals import above, below, exactly
 from nncheck.arithmetic.vectors import Interval, Vector
 from nncheck.errors import Imprecise, Rejected
 from nncheck.formats.fields import Field
-from nncheck.formats.files import File
+from nncheck.formats.files import Bulk
 from nncheck.formats.msgpack import read_records
 from nncheck.models.network import Network
-from nncheck.proofs.bound_steps import replay_steps
-from nncheck.proofs.bounds import Bounds
+from nncheck.proofs.bound_steps import Steps
+from nncheck.proofs.bounds import PRECISIONS, Bounds
 from nncheck.specs.images import ImageRegion
 from nncheck.verdicts import Finding, Verdict
-
-PRECISIONS = (32, 64, 128, 256, 1024)
 
 
 class ImageRobustness:
@@ -42,7 +40,7 @@ class ImageRobustness:
             f"of the other {classes - 1}. Pixels {region.scaling_words}."
         )
 
-    def check(self, evidence: Field, bulk: File | None) -> Finding:
+    def check(self, evidence: Field, bulk: Bulk | None) -> Finding:
         try:
             if "counterexample" in evidence.entries():
                 return self._refute(evidence.record("counterexample")["counterexample"])
@@ -86,17 +84,16 @@ class ImageRobustness:
         words, distance = self._witness(field, self.region.box)
         return self._finding("refuted", [words], counterexample_distance=above(distance))
 
-    def _prove(self, record: dict[str, Field], bulk: File | None) -> Finding:
-        bits = record["bits"].integer(0, PRECISIONS[-1]) if "bits" in record else PRECISIONS[0]
-        if bits not in PRECISIONS:
-            record["bits"].fail(f"expected one of {PRECISIONS}")
-        bounds, count = Bounds(self.network, self.region.network_box(), bits), 0
+    def _prove(self, record: dict[str, Field], bulk: Bulk | None) -> Finding:
+        bits = record["bits"].member(PRECISIONS) if "bits" in record else PRECISIONS[0]
+        bounds, steps = Bounds(self.network, self.region.network_box(), bits), Steps(self.network)
         if "steps" in record:
             if bulk is None:
                 record["steps"].fail("the certificate pins no `bulk` file")
-            start, stop = (end.integer(0, len(bulk.data)) for end in record["steps"].items(2))
-            steps = read_records(memoryview(bulk.data)[start:stop], bulk.name)
-            count = replay_steps(bounds, self.network, steps)
+            start, stop = (end.integer(0, bulk.size) for end in record["steps"].items(2))
+            with bulk.open() as stream:
+                for step in read_records(stream, start, stop, bulk.name):
+                    steps.replay(bounds, step)
         margins = bounds.intervals(len(self.network.layers) - 1)
         least, rival = min(zip((lower for lower, _ in margins), self._rivals, strict=True))
         if least <= 0:
@@ -104,7 +101,7 @@ class ImageRobustness:
             if "steps" in record:
                 raise Rejected(words)
             return self._finding("undecided", ["there is neither a proof nor a counterexample"])
-        details = [f"margin at least {below(least)}, by intervals and {count} back-substitutions"]
+        details = [f"margin at least {below(least)}, with {len(steps.asked)} back-substitutions"]
         figures = {"min_margin": below(least), "min_radius": below(self.region.epsilon)}
         if "beyond" in record:
             words, distance = self._witness(

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import signal
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import islice
 
 from nncheck.claims.claim import Claim
 from nncheck.claims.tally import Least, Tally
-from nncheck.errors import BadInput
 from nncheck.specs.domain import Tokens
+from nncheck.workers import in_workers
 
 Progress = Callable[[int, int], None]
 Rebuild = Callable[[], Sequence[Claim]]
@@ -38,32 +37,11 @@ _worker: list[_Visitor] = []
 
 
 def _start_worker(rebuild: Rebuild, chosen: Sequence[int]) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     _worker[:] = [_Visitor(rebuild(), chosen)]
 
 
 def _work(part: Sequence[Tokens]) -> list[Tally]:
     return _worker[0](part)
-
-
-def _in_parallel(
-    parts: Iterable[Sequence[Tokens]], rebuild: Rebuild, chosen: Sequence[int], jobs: int
-) -> Iterator[list[Tally]]:
-    """Results in order, with few parts under way, so that memory stays flat."""
-    from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
-
-    pending: deque[Future[list[Tally]]] = deque()
-    pool = ProcessPoolExecutor(jobs, initializer=_start_worker, initargs=(rebuild, chosen))
-    try:
-        for part in parts:
-            pending.append(pool.submit(_work, part))
-            if len(pending) > 2 * jobs:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
-    except BrokenExecutor:
-        raise BadInput("a worker process died, so the check is incomplete") from None
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def visit_domain(
@@ -79,7 +57,7 @@ def visit_domain(
     parts = iter(lambda: list(islice(inputs, _PART)), [])
     jobs = min(jobs, -(-task.size // _PART))
     results = (
-        _in_parallel(parts, rebuild, chosen, jobs)
+        in_workers(_work, parts, jobs, partial(_start_worker, rebuild, chosen))
         if jobs > 1
         else map(_Visitor(claims, chosen), parts)
     )

@@ -37,7 +37,7 @@ def parse_certificate(file: File) -> Certificate:
         statement = top["statement"].record("network", "claims")
         key, most = "network", limits.IMAGES
         data = [role for role in statement[key].entries() if role.startswith(EXTERNAL)]
-        pinned = statement[key].record("onnx", optional=data[: limits.EXTERNAL_FILES])
+        pinned = statement[key].record("onnx", optional=["query", *data[: limits.EXTERNAL_FILES]])
     else:
         statement = top["statement"].record("model", "task", "claims", optional=["circuit"])
         key, most = "model", limits.CLAIMS

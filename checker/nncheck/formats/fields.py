@@ -155,6 +155,18 @@ class Field:
             self.fail(f"{quoted(self.value)} is outside the limits {least} to {most}")
         return int(self.value)
 
+    def member(self, choices: Collection[int]) -> int:
+        if self.integer(min(choices), max(choices)) not in choices:
+            self.fail(f"expected one of {choices}")
+        return int(self.value)
+
+    def integers(self, least: int, most: int) -> list[int]:
+        self._expect(list, "a list")
+        values: list[int] = self.value
+        if set(map(type, values)) == {int} and least <= min(values) and max(values) <= most:
+            return values
+        return [entry.integer(least, most) for entry in self.items()]
+
     def rational(self) -> Fraction:
         if type(self.value) is int:
             return Fraction(self.value)

@@ -1,13 +1,17 @@
-"""The one way in which the checker opens files: whole, once, and by hash if they are pinned."""
+"""The one way in which the checker opens files. Those of a statement are read whole, and once."""
 
 from __future__ import annotations
 
+import gzip
 import hashlib
+import io
 import os
 import re
 import stat
-from collections.abc import Sequence
-from typing import NamedTuple
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import BinaryIO, NamedTuple, TypeVar
 
 from nncheck.errors import BadInput, Rejected
 from nncheck.formats.fields import Field
@@ -27,22 +31,75 @@ class File(NamedTuple):
         return File(name, data, hashlib.sha256(data).hexdigest())
 
 
-def read_file(path: str | os.PathLike[str], limit: int) -> File:
-    """Read a regular file. A device or pipe is refused unopened, since it could block."""
-    name = os.fspath(path)
+class Bulk(NamedTuple):
+    """Evidence that is read piece by piece. It is untrusted, so it may be read after its hash."""
+
+    name: str
+    size: int
+    sha256: str
+    data: bytes | None = None
+
+    @staticmethod
+    def of(file: File) -> Bulk:
+        return Bulk(file.name, len(file.data), file.sha256, file.data)
+
+    @contextmanager
+    def open(self) -> Iterator[BinaryIO]:
+        if self.data is not None:
+            yield io.BytesIO(self.data)
+        else:
+            with _opened(self.name, self.size) as (stream, _):
+                yield stream
+
+
+F = TypeVar("F", File, Bulk)
+
+
+@contextmanager
+def _opened(name: str, limit: int) -> Iterator[tuple[BinaryIO, int]]:
+    """A regular file and its size. A device or pipe is refused unopened, since it could block."""
     try:
         status = os.stat(name)
-        if not stat.S_ISREG(status.st_mode):
-            raise BadInput(f"{name}: not a regular file")
-        if status.st_size > limit:
-            raise BadInput(f"{name}: {status.st_size} bytes are over the limit of {limit}")
-        with open(name, "rb", opener=_without_blocking) as stream:
-            data = stream.read(status.st_size) or b""
     except OSError as problem:
         raise BadInput(f"{name}: {problem.strerror}") from None
     except ValueError as problem:
         raise BadInput(f"{name}: not a usable path ({problem})") from None
-    return File.of(name, data)
+    if not stat.S_ISREG(status.st_mode):
+        raise BadInput(f"{name}: not a regular file")
+    if status.st_size > limit:
+        raise BadInput(f"{name}: {status.st_size} bytes are over the limit of {limit}")
+    try:
+        with open(name, "rb", opener=_without_blocking) as stream:
+            yield stream, status.st_size
+    except OSError as problem:
+        raise BadInput(f"{name}: {problem.strerror}") from None
+
+
+def read_file(path: str | os.PathLike[str], limit: int) -> File:
+    with _opened(os.fspath(path), limit) as (stream, size):
+        return File.of(os.fspath(path), stream.read(size) or b"")
+
+
+def hash_bulk(path: str, limit: int) -> Bulk:
+    digest = hashlib.sha256()
+    with _opened(path, limit) as (stream, size):
+        for _ in range(0, size, 2**20):
+            digest.update(stream.read(2**20) or b"")
+    return Bulk(path, size, digest.hexdigest())
+
+
+def decompressed(file: File, limit: int) -> bytes:
+    """The contents of a gzip file, or any other as it is. No format of ours starts like gzip."""
+    if not file.data.startswith(b"\x1f\x8b"):
+        data = file.data
+    else:
+        try:
+            data = gzip.GzipFile(fileobj=io.BytesIO(file.data)).read(limit + 1)
+        except (OSError, EOFError, zlib.error) as problem:
+            raise BadInput(f"{file.name}: not a whole gzip file ({problem})") from None
+    if len(data) > limit:
+        raise BadInput(f"{file.name}: its contents are over the limit of {limit} bytes")
+    return data
 
 
 def _without_blocking(path: str, flags: int) -> int:
@@ -64,11 +121,11 @@ class Pin(NamedTuple):
         return Pin(path, digest)
 
 
-def open_pinned(pin: Pin, beside: str, folders: Sequence[str], limit: int) -> File:
+def open_pinned(pin: Pin, beside: str, folders: Sequence[str], read: Callable[[str], F]) -> F:
     """The file with the pinned hash: at its path from `beside`, or anywhere under `folders`."""
     failure: Exception
     try:
-        file = read_file(os.path.join(beside, pin.path), limit)
+        file = read(os.path.join(beside, pin.path))
     except BadInput as problem:
         failure = problem
     else:
@@ -86,7 +143,7 @@ def open_pinned(pin: Pin, beside: str, folders: Sequence[str], limit: int) -> Fi
     likely = (os.path.basename(pin.path), pin.sha256)
     for path in sorted(paths, key=lambda path: (os.path.basename(path) not in likely, path)):
         try:
-            file = read_file(path, limit)
+            file = read(path)
         except BadInput:
             continue
         if file.sha256 == pin.sha256:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, BinaryIO
 
+from nncheck import limits
 from nncheck.errors import BadInput
 from nncheck.formats.fields import Field
 
@@ -21,14 +22,15 @@ _SIZED = {
 
 
 class _Reader:
-    def __init__(self, data: memoryview, place: str) -> None:
-        self._data, self._place, self.at = data, place, 0
+    def __init__(self, stream: BinaryIO, left: int, place: str) -> None:
+        self._stream, self._left, self._place = stream, left, place
 
-    def _take(self, count: int) -> memoryview:
-        self.at += count
-        if self.at > len(self._data):
-            raise BadInput(f"{self._place}: a record is cut short")
-        return self._data[self.at - count : self.at]
+    def _take(self, count: int) -> bytes:
+        self._left -= count
+        data = self._stream.read(count) if self._left >= 0 else b""
+        if len(data) != count:
+            raise BadInput(f"{self._place}: it is cut short, or over the limit on a record's size")
+        return data
 
     def value(self, depth: int) -> Any:
         first = self._take(1)[0]
@@ -45,7 +47,7 @@ class _Reader:
         if kind in ("signed", "unsigned"):
             return number
         if kind == "bytes":
-            return bytes(self._take(number))
+            return self._take(number)
         if kind == "text":
             return str(self._take(number), "utf-8", "surrogateescape")
         if depth == _DEPTH:
@@ -59,9 +61,9 @@ class _Reader:
         return table
 
 
-def read_records(data: memoryview, place: str) -> Iterator[Field]:
-    """One at a time, so that only one is ever held in decoded form."""
-    reader, number = _Reader(data, place), 0
-    while reader.at < len(data):
-        number += 1
-        yield Field(reader.value(0), f"{place}, record {number}")
+def read_records(stream: BinaryIO, start: int, stop: int, name: str) -> Iterator[Field]:
+    """One at a time, so that only one is ever held in memory."""
+    stream.seek(start)
+    while (at := stream.tell()) < stop:
+        place = f"{name}, the record at byte {at}"
+        yield Field(_Reader(stream, min(stop - at, limits.RECORD_BYTES), place).value(0), place)

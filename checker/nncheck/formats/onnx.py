@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from nncheck import limits
 from nncheck.arithmetic.vectors import Vector
 from nncheck.errors import BadInput, quoted
-from nncheck.formats.files import File
+from nncheck.formats.files import File, decompressed
 from nncheck.formats.protobuf import Message
 from nncheck.formats.safetensors import StoredTensor
 
@@ -160,8 +160,9 @@ def _input_type(value: Message) -> tuple[Shape, int]:
 
 
 def read_onnx(file: File, external: External) -> Graph:
+    data = decompressed(file, max(len(file.data), limits.INFLATED_BYTES))
     try:
-        model = Message(memoryview(file.data), file.name, _MODEL)
+        model = Message(memoryview(data), file.name, _MODEL)
     except BadInput as problem:
         raise BadInput(f"{problem}; is it an ONNX file?") from None
     imports = model.messages(8, (1, 2))

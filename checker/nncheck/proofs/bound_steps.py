@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 from nncheck import limits
 from nncheck.errors import Rejected
 from nncheck.formats.fields import Field
@@ -12,13 +10,13 @@ from nncheck.proofs.bounds import HINT_STEPS, Bounds, Hints
 
 
 def _neurons(field: Field, size: int) -> list[int]:
-    neurons = [entry.integer(0, size - 1) for entry in field.items(most=size)]
-    if any(a >= b for a, b in zip(neurons, neurons[1:], strict=False)):
+    neurons = field.integers(0, size - 1)
+    if any(map(int.__ge__, neurons, neurons[1:])):
         field.fail("the neurons must be listed in rising order")
     return neurons
 
 
-def _hints(field: Field, network: Network, target: int, forms: int) -> dict[int, Hints]:
+def read_hints(field: Field, network: Network, target: int, forms: int) -> dict[int, Hints]:
     hints = {}
     for entry in field.items(most=target):
         record = entry.record("layer", "neurons", "slopes")
@@ -33,21 +31,24 @@ def _hints(field: Field, network: Network, target: int, forms: int) -> dict[int,
     return hints
 
 
-def replay_steps(bounds: Bounds, network: Network, steps: Iterable[Field]) -> int:
-    """Tighten the bounds as each step asks. No bound may be asked for twice. Count them."""
-    asked: set[tuple[int, int, int]] = set()
-    widest = max(layer.size for layer in network.layers)
-    for step in steps:
-        record = step.record("layer", "lower", "upper", "hints")
-        index = record["layer"].integer(1, len(network.layers) - 1)
-        sides = [_neurons(record[side], network.layers[index].size) for side in ("lower", "upper")]
+class Steps:
+    """The steps of one node. None may ask for a bound twice, which limits their work."""
+
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self.asked: set[tuple[int, int, int]] = set()
+
+    def replay(self, bounds: Bounds, step: Field) -> None:
+        record, layers = step.record("layer", "lower", "upper", "hints"), self._network.layers
+        index = record["layer"].integer(1, len(layers) - 1)
+        sides = [_neurons(record[side], layers[index].size) for side in ("lower", "upper")]
         new = {(index, side, neuron) for side in (0, 1) for neuron in sides[side]}
-        if not new or not asked.isdisjoint(new):
+        if not new or not self.asked.isdisjoint(new):
             step.fail("it asks for no bound, or for one that was asked for before")
-        asked |= new
-        if len(new) > 1 and len(new) * widest > limits.STEP_NUMBERS:
+        self.asked |= new
+        if len(new) > 1 and len(new) * max(layer.size for layer in layers) > limits.STEP_NUMBERS:
             step.fail(
-                f"its bounds times the widest layer are over the limit of {limits.STEP_NUMBERS}"
+                f"its bounds times the widest layer exceed the limit of {limits.STEP_NUMBERS}"
             )
-        bounds.tighten(index, sides[0], sides[1], _hints(record["hints"], network, index, len(new)))
-    return len(asked)
+        hints = read_hints(record["hints"], self._network, index, len(new))
+        bounds.tighten(index, sides[0], sides[1], hints)

@@ -10,8 +10,11 @@ Values are integers over 2^bits, coefficients over 2^(bits - 4), and constants o
 
 from __future__ import annotations
 
+import copy
+import math
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
+from functools import lru_cache
 from operator import add, mul, sub
 from typing import NamedTuple
 
@@ -20,6 +23,7 @@ from nncheck.arithmetic.vectors import Interval, ceil_div
 from nncheck.errors import Imprecise
 from nncheck.models.network import Affine, Network, Rectifier
 
+PRECISIONS = (32, 64, 128, 256, 1024)
 HINT_STEPS = 128
 _VALUE_BITS = 4096
 
@@ -37,6 +41,11 @@ class Hints(NamedTuple):
 
     neurons: Sequence[int]
     rows: Sequence[bytes]
+
+
+@lru_cache(maxsize=64)
+def _hinted_slopes(p: int, q: int, bits: int) -> list[int]:
+    return [(p * HINT_STEPS + (q - p) * k << bits) // (q * HINT_STEPS) for k in range(256)]
 
 
 def _taken(values: Sequence[int], places: Sequence[int]) -> list[int]:
@@ -74,10 +83,46 @@ class Bounds:
         self._offsets: dict[int, Range] = {}
         """For an affine layer, a range for its value minus that of its rounded maps."""
 
+    def copy(self) -> Bounds:
+        """Offsets stay true when ranges shrink, and are never changed, so the copy shares them."""
+        self._range(len(self._layers) - 1)
+        other = copy.copy(self)
+        other._ranges = list(self._ranges)
+        return other
+
+    def _own(self, index: int) -> Range:
+        """A range to change. Copies may still hold the old one."""
+        lower, upper = self._range(index)
+        self._ranges[index] = Range(list(lower), list(upper))
+        return self._ranges[index]
+
+    def assuming(self, index: int, neuron: int, at: Fraction, above: bool) -> Bounds:
+        """The bounds where a neuron is at least, or at most, some number. It is rounded outward."""
+        other, scaled = self.copy(), at * (1 << self._bits)
+        lower, upper = other._own(index)
+        if above:
+            lower[neuron] = max(lower[neuron], math.floor(scaled))
+        else:
+            upper[neuron] = min(upper[neuron], math.ceil(scaled))
+        return other
+
+    def interval(self, index: int, neuron: int) -> Interval:
+        return Interval(*(Fraction(end[neuron], 1 << self._bits) for end in self._range(index)))
+
+    def least(
+        self, form: Mapping[tuple[int, int], Fraction], hints: Mapping[int, Hints]
+    ) -> Fraction:
+        """A lower bound on a linear form, given by a coefficient for each (layer, neuron)."""
+        layers: dict[int, dict[int, int]] = {}
+        for (index, neuron), coefficient in form.items():
+            layers.setdefault(index, {})[neuron] = math.floor(coefficient * (1 << self._bits - 4))
+        self._range(max(layers, default=0))
+        loss = sum(self._rounding_loss(index, list(row)) for index, row in layers.items())
+        pending = {index: Forms(list(row), [list(row.values())]) for index, row in layers.items()}
+        return Fraction(self._lowest(pending, 1, hints)[0] + loss, 1 << 2 * self._bits - 4)
+
     def intervals(self, index: int) -> list[Interval]:
-        unit = 1 << self._bits
-        pairs = zip(*self._range(index), strict=True)
-        return [Interval(Fraction(lower, unit), Fraction(upper, unit)) for lower, upper in pairs]
+        return [self.interval(index, neuron) for neuron in range(self._layers[index].size)]
 
     def _range(self, index: int) -> Range:
         while len(self._ranges) <= index:
@@ -123,21 +168,26 @@ class Bounds:
         self, index: int, lowers: Sequence[int], uppers: Sequence[int], hints: Mapping[int, Hints]
     ) -> None:
         """Bound some neurons of a layer from below, and some from above by their negatives."""
-        known, places = self._range(index), self._bits - 4
+        known, places = self._own(index), self._bits - 4
         support = sorted({*lowers, *uppers})
         column, rows = {neuron: place for place, neuron in enumerate(support)}, []
         for neurons, sign in ((lowers, 1), (uppers, -1)):
             for neuron in neurons:
                 rows.append([0] * len(support))
                 rows[-1][column[neuron]] = sign << places
-        found = [total >> places for total in self._lowest(index, Forms(support, rows), hints)]
+        found = [
+            total >> places
+            for total in self._lowest({index: Forms(support, rows)}, len(rows), hints)
+        ]
         for neuron, bound in zip(lowers, found, strict=False):
             known.lower[neuron] = max(known.lower[neuron], bound)
         for neuron, bound in zip(uppers, found[len(lowers) :], strict=True):
             known.upper[neuron] = min(known.upper[neuron], -bound)
 
-    def _lowest(self, index: int, forms: Forms, hints: Mapping[int, Hints]) -> list[int]:
-        pending, totals = {index: forms}, [0] * len(forms.rows)
+    def _lowest(
+        self, pending: dict[int, Forms], count: int, hints: Mapping[int, Hints]
+    ) -> list[int]:
+        totals = [0] * count
         while pending:
             index = max(pending)
             layer, forms = self._layers[index], pending.pop(index)
@@ -186,7 +236,7 @@ class Bounds:
         lows, highs = _taken(lower, unstable), [q * u for u in _taken(upper, unstable)]
         places = self._bits
         chords = [(u - p * l_ << places) // (u - q * l_) for l_, u in zip(lows, highs, strict=True)]
-        hinted = [(p * HINT_STEPS + (q - p) * k << places) // (q * HINT_STEPS) for k in range(256)]
+        hinted = _hinted_slopes(p, q, places)
         column = {neuron: place for place, neuron in enumerate(hints.neurons)} if hints else {}
         columns = [column.get(neuron, -1) for neuron in unstable]
         loss = self._rounding_loss(layer.source, _taken(forms.support, left))

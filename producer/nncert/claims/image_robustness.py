@@ -5,13 +5,10 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple
-
-import msgpack
-import numpy as np
+from typing import NamedTuple
 
 from nncert.models.torch_network import TorchNetwork
-from nncert.search.attack import attack
+from nncert.search.attack import attack, placed
 from nncert.search.bounds import BoundSearch
 from nncheck.claims.image_robustness import ImageRobustness
 
@@ -56,8 +53,7 @@ class ImageSearch:
 
     @staticmethod
     def _proof(method: str, bounds: BoundSearch) -> Attempt:
-        records: Iterator[Any] = bounds.records()
-        return Attempt(method, steps=b"".join(map(msgpack.packb, records)))
+        return Attempt(method, steps=bounds.records())
 
     def _learn(self, bounds: BoundSearch, first: int, rounds: int) -> Iterator[Attempt]:
         history, spare, best = [-float("inf")] * _PATIENCE, _SPARE, None
@@ -79,16 +75,4 @@ class ImageSearch:
             return
         point, margin = attack(self._network, self._lower, self._upper, restarts, steps, seed)
         if margin <= 0:
-            shares = ((point - self._lower) / (self._upper - self._lower)).nan_to_num(0).tolist()
-            box = self._claim.region.box
-            pixels = [_inside(a, b, share) for (a, b), share in zip(box, shares, strict=True)]
-            yield Attempt("PGD", pixels)
-
-
-def _inside(lower: Fraction, upper: Fraction, share: float) -> Fraction:
-    """A point about this far along the range: a float32 value, if the range holds one."""
-    wanted = np.float32(float(lower) + share * float(upper - lower))
-    for value in (wanted, *np.nextafter(wanted, np.array([-np.inf, np.inf], np.float32))):
-        if lower <= (exact := Fraction(float(value))) <= upper:
-            return exact
-    return upper if share > 0.5 else lower
+            yield Attempt("PGD", placed(point, self._lower, self._upper, self._claim.region.box))

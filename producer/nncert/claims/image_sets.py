@@ -13,9 +13,10 @@ from nncert.models.bridge import choose_device, threads
 from nncert.models.onnx_files import OnnxNetwork, runtime_outputs
 from nncert.models.torch_network import TorchNetwork
 from nncheck.arithmetic.decimals import exactly, round_down
-from nncheck.claims.image_robustness import PRECISIONS, ImageRobustness
+from nncheck.claims.image_robustness import ImageRobustness
 from nncheck.formats.fields import Field
-from nncheck.formats.files import File
+from nncheck.formats.files import Bulk, File
+from nncheck.proofs.bounds import PRECISIONS
 from nncheck.verdicts import Verdict
 
 _SEARCH_SHARE = 0.8
@@ -71,7 +72,7 @@ class ImageJob:
             return Result(claim, verdict, options[0], attempt.steps, attempt.method)
         span = {"steps": [0, len(attempt.steps)]} if attempt.steps else {}
         for evidence in options:
-            bulk = File.of("steps", attempt.steps)
+            bulk = Bulk.of(File.of("steps", attempt.steps))
             verdict = subject.check(Field(evidence | span, "evidence"), bulk).verdict
             if verdict in ("proved", "refuted"):
                 return Result(claim, verdict, evidence, attempt.steps, attempt.method)

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+
+import numpy as np
 import torch
 from torch import Tensor
 
-from nncert.models.torch_network import TorchNetwork
+from nncheck.arithmetic.vectors import Interval
 
 _TARGETS = 9
 _AFTER_SUCCESS = 4
@@ -13,7 +17,12 @@ _AFTER_SUCCESS = 4
 
 
 def attack(
-    network: TorchNetwork, lower: Tensor, upper: Tensor, restarts: int, steps: int, seed: int
+    network: Callable[[Tensor], Tensor],
+    lower: Tensor,
+    upper: Tensor,
+    restarts: int,
+    steps: int,
+    seed: int,
 ) -> tuple[Tensor, float]:
     """The point with the least margin that was seen, and that margin.
 
@@ -44,3 +53,18 @@ def attack(
             -1, 1
         )
     return best, least
+
+
+def placed(point: Tensor, lower: Tensor, upper: Tensor, box: Sequence[Interval]) -> list[Fraction]:
+    """The exact point that lies in `box` as `point` lies between `lower` and `upper`."""
+    shares = ((point - lower).double() / (upper - lower)).nan_to_num(0).tolist()
+    return [_inside(a, b, share) for (a, b), share in zip(box, shares, strict=True)]
+
+
+def _inside(lower: Fraction, upper: Fraction, share: float) -> Fraction:
+    """A point about this far along the range: a float32 value, if the range holds one."""
+    wanted = np.float32(float(lower) + share * float(upper - lower))
+    for value in (wanted, *np.nextafter(wanted, np.array([-np.inf, np.inf], np.float32))):
+        if lower <= (exact := Fraction(float(value))) <= upper:
+            return exact
+    return upper if share > 0.5 else lower

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+import msgpack
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
@@ -15,6 +17,7 @@ from nncheck.models.network import Affine, Rectifier, sources
 from nncheck.proofs.bounds import HINT_STEPS
 
 Range = tuple[Tensor, Tensor]
+Ranges = Mapping[int, Range]
 _LOCAL_NUMBERS = 2**25
 
 
@@ -41,26 +44,39 @@ def _patches(network: TorchNetwork, index: int) -> list[object]:
 
 
 class Substitution:
-    """The forms are [group, lane, support]. A group holds only the neurons that its lanes reach.
+    """The forms are [group, lane, support].
 
-    That keeps convolutions sparse. Behind a dense map there is one group, and it holds everything.
+    On one box, a group holds only the neurons that its lanes reach, so convolutions stay sparse.
+    On a batch of boxes, whose ranges are [box, neuron], each box is a group that holds everything.
     """
 
-    def __init__(self, network: TorchNetwork, index: int, wanted: Tensor) -> None:
-        """`wanted` [2, neuron] marks the lower and the upper bounds to find."""
-        self._network, self._index = network, index
-        keys, size = _patches(network, index), network.layers[index].size
-        groups: dict[object, list[int]] = {}
-        for lane in wanted.flatten().nonzero()[:, 0].tolist():
-            groups.setdefault(keys[lane % size], []).append(lane)
-        lanes = pad_sequence(list(map(torch.tensor, groups.values())), True, -1).to(network.device)
-        self._valid, self._lanes = lanes >= 0, torch.where(lanes >= 0, lanes, lanes[:, :1])
-        self._supports: dict[int, Tensor | None] = {}
+    def __init__(
+        self, network: TorchNetwork, index: int, wanted: Tensor, learning: bool = False
+    ) -> None:
+        """`wanted` is [2, neuron] or [box, 2, neuron], and marks the lower and upper bounds."""
+        self._network, self._index, self._learning = network, index, learning
+        self._supports: dict[int, Tensor | None] = defaultdict(lambda: None)
         self._local: dict[tuple[int, int], Tensor] = {}
-        self._find_supports(size)
-        support = self._support(index)
+        size = network.layers[index].size
+        if wanted.dim() == 3:
+            flat = wanted.flatten(1)
+            self._lanes = (~flat).byte().argsort(dim=1, stable=True)[:, : int(flat.sum(1).max())]
+            self._valid = flat.gather(1, self._lanes)
+            self._places = (
+                self._lanes + 2 * size * torch.arange(len(flat), device=flat.device)[:, None]
+            )
+        else:
+            keys, groups = _patches(network, index), defaultdict(list)
+            for lane in wanted.flatten().nonzero()[:, 0].tolist():
+                groups[keys[lane % size]].append(lane)
+            lanes = pad_sequence(list(map(torch.tensor, groups.values())), True, -1).to(
+                network.device
+            )
+            self._valid = lanes >= 0
+            self._lanes = self._places = torch.where(lanes >= 0, lanes, lanes[:, :1])
+            self._find_supports(size)
         signs = torch.where(self._lanes < size, 1, -1) * self._valid
-        chosen = support[:, None, :] == (self._lanes % size)[:, :, None]
+        chosen = self._support(index)[:, None, :] == (self._lanes % size)[:, :, None]
         self._start = (chosen * signs[:, :, None]).to(network.dtype)
         self.slopes: dict[int, Tensor] = {}
         """For each rectifier and form, from 0 for the left piece's slope to 1 for the right's."""
@@ -93,7 +109,9 @@ class Substitution:
     def _at(self, index: int, values: Tensor) -> Tensor:
         """A value for each neuron of the support, as [group, 1, support]."""
         support = self._supports[index]
-        return values.expand(1, 1, -1) if support is None else values[support][:, None]
+        if support is None:
+            return values.reshape(-1, 1, values.shape[-1])
+        return values[support][:, None]
 
     def _moved(self, forms: Tensor, index: int, source: int, linear: TorchMap | None) -> Tensor:
         """Through a map, or through none, from the support of a layer to that of its source."""
@@ -135,6 +153,7 @@ class Substitution:
         height = torch.where(unstable, -lower * share * (1 - slope), 0)
         if index not in self.slopes:
             self.slopes[index] = self._at(index, upper > -lower).to(forms).expand_as(forms).clone()
+            self.slopes[index].requires_grad_(self._learning)
         free = self.slopes[index]
         if free.requires_grad:  # on the grid of the hints, with the gradient of the unrounded value
             free = free + ((free * HINT_STEPS).round() / HINT_STEPS - free).detach()
@@ -144,64 +163,86 @@ class Substitution:
         constants = (concave @ self._at(index, height).mT)[..., 0]
         return torch.addcmul(forms * chord, forms - concave, change), constants
 
-    def tightened(self, ranges: Sequence[Range]) -> Range:
-        """The layer's range, given ranges up to and including its own."""
-        network, pending = self._network, {self._index: self._start}
-        totals = torch.zeros_like(self._start[..., 0])
+    def lowest(
+        self, ranges: Ranges, forms: Mapping[int, Tensor], seen: dict[int, Tensor] | None = None
+    ) -> Tensor:
+        """Lower bounds [group, lane] on sums of forms in some layers. `seen` gets every layer's."""
+        network, pending, totals = self._network, dict(forms), torch.zeros(())
         while pending:
             index = max(pending)
-            forms, layer = pending.pop(index), network.layers[index]
+            form, layer = pending.pop(index), network.layers[index]
+            if seen is not None:
+                seen[index] = form.detach()
             if isinstance(layer, Rectifier):
-                forms, constants = self._relaxed(index, layer, forms, ranges[layer.source])
-                earlier = [(layer.source, self._moved(forms, index, layer.source, None))]
+                form, constants = self._relaxed(index, layer, form, ranges[layer.source])
+                earlier = [(layer.source, self._moved(form, index, layer.source, None))]
             elif isinstance(layer, Affine):
-                constants = (forms @ self._at(index, network.biases[index]).mT)[..., 0]
-                earlier = [(s, self._moved(forms, index, s, m)) for s, m in network.terms[index]]
+                constants = (form @ self._at(index, network.biases[index]).mT)[..., 0]
+                earlier = [(s, self._moved(form, index, s, m)) for s, m in network.terms[index]]
             else:
                 lower, upper = (self._at(index, end).mT for end in ranges[index])
-                constants = (forms @ (lower + upper) - forms.abs() @ (upper - lower))[..., 0] / 2
+                constants = (form @ (lower + upper) - form.abs() @ (upper - lower))[..., 0] / 2
                 earlier = []
             totals = totals + constants
             for source, moved in earlier:
                 pending[source] = pending[source] + moved if source in pending else moved
-        lower, upper = ranges[self._index]
-        ends = torch.cat([lower, -upper])
-        lanes, found = self._lanes[self._valid], totals[self._valid]
-        # A bound that is behind the interval keeps its gradient, or it could never catch up.
-        better = torch.where(found > ends[lanes], found, ends[lanes] + (found - found.detach()))
-        ends = ends.index_put([lanes], better)
-        return ends[: len(lower)], -ends[len(lower) :]
+        return totals
 
-    def records(self, ranges: Sequence[Range], wanted: Tensor) -> Iterator[dict[str, Any]]:
-        """The steps with which the checker proves those of these bounds that are still wanted."""
-        layers = self._network.layers
+    def tightened(self, ranges: Ranges) -> Range:
+        """The layer's range, given ranges up to and including its own."""
+        lower, upper = ranges[self._index]
+        ends, places = torch.cat([lower, -upper], -1), self._places[self._valid]
+        found, known = (
+            self.lowest(ranges, {self._index: self._start})[self._valid],
+            ends.flatten()[places],
+        )
+        # A bound that is behind the known one keeps its gradient, or it could never catch up.
+        better = torch.where(found > known, found, known + (found - found.detach()))
+        lower, upper = ends.flatten().index_put([places], better).view_as(ends).chunk(2, -1)
+        return lower, -upper
+
+    def hints(self, ranges: Ranges) -> Callable[[int, Any], list[dict[str, Any]]]:
+        """A function from a group and some of its lanes to their slopes as they now are."""
+        parts = []
+        for index, slopes in sorted(self.slopes.items()):
+            lower, upper = ranges[sources(self._network.layers[index])[0]]
+            unstable = self._at(index, (lower < 0) & (upper > 0))[:, 0]
+            support, grid = self._support(index), (slopes.detach() * HINT_STEPS).round().byte()
+            if self._supports[index] is not None:
+                support, order = support.sort(1)
+                unstable, grid = (
+                    unstable.gather(1, order),
+                    grid.gather(2, order[:, None].expand_as(grid)),
+                )
+            arrays = (support, unstable.expand_as(support), grid)
+            parts.append((index, *(array.cpu().numpy() for array in arrays)))
+        return lambda group, rows: [
+            {
+                "layer": index,
+                "neurons": support[group][unstable[group]].tolist(),
+                "slopes": grid[group][rows][:, unstable[group]].tobytes(),
+            }
+            for index, support, unstable, grid in parts
+            if unstable[group].any()
+        ]
+
+    def records(
+        self, ranges: Ranges, groups: Iterable[int] | None = None
+    ) -> Iterator[tuple[int, bytes]]:
+        """For some groups, or all, the steps with which the checker proves their bounds."""
+        layers, hints = self._network.layers, self.hints(ranges)
         size, most = (
             layers[self._index].size,
             max(limits.STEP_NUMBERS // max(x.size for x in layers), 1),
         )
-        keep = (self._valid & wanted.flatten()[self._lanes]).cpu()
-        parts = []
-        for index, slopes in sorted(self.slopes.items()):
-            lower, upper = ranges[sources(layers[index])[0]]
-            support, order = self._support(index).sort(1)
-            grid = (slopes.detach() * HINT_STEPS).round().byte()
-            grid = grid.gather(2, order[:, None].expand_as(grid))
-            parts.append(
-                (index, support.cpu(), ((lower < 0) & (upper > 0))[support].cpu(), grid.cpu())
-            )
-        for group, lanes in enumerate(self._lanes.cpu()):
-            for rows in torch.split(keep[group].nonzero()[:, 0], most) if keep[group].any() else []:
-                chosen = lanes[rows].tolist()
-                yield {
+        lanes, counts = self._lanes.tolist(), self._valid.sum(1).tolist()
+        for group in range(len(lanes)) if groups is None else groups:
+            for start in range(0, counts[group], most):
+                rows = slice(start, min(start + most, counts[group]))
+                step = {
                     "layer": self._index,
-                    "lower": [lane for lane in chosen if lane < size],
-                    "upper": [lane - size for lane in chosen if lane >= size],
-                    "hints": [
-                        {
-                            "layer": index,
-                            "neurons": support[group][unstable[group]].tolist(),
-                            "slopes": grid[group][rows][:, unstable[group]].numpy().tobytes(),
-                        }
-                        for index, support, unstable, grid in parts
-                    ],
+                    "lower": [lane for lane in lanes[group][rows] if lane < size],
+                    "upper": [lane - size for lane in lanes[group][rows] if lane >= size],
+                    "hints": hints(group, rows),
                 }
+                yield group, msgpack.packb(step)

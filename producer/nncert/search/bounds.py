@@ -2,52 +2,59 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from nncert.models.torch_network import TorchNetwork
+from nncert.search.adam import Adam, Parameter
 from nncert.search.back_substitution import Range, Substitution
 from nncheck.models.network import Rectifier
 
-_RATE = 0.25
-_DECAY = 0.97
+
+def rectified_layers(network: TorchNetwork) -> list[int]:
+    """The layers that rectifiers read."""
+    return sorted({layer.source for layer in network.layers if isinstance(layer, Rectifier)})
 
 
 class BoundSearch:
     """It mirrors the checker's bounds in floats, so that what it sees is what a check will find."""
 
-    def __init__(self, network: TorchNetwork, lower: Tensor, upper: Tensor) -> None:
-        self._network, self._last = network, len(network.layers) - 1
-        self._ranges: list[Range] = [(lower, upper)]
-        self._steps: dict[int, Substitution] = {}
-        self._wanted: dict[int, Tensor] = {}
+    def __init__(
+        self,
+        network: TorchNetwork,
+        lower: Tensor,
+        upper: Tensor,
+        margins: Callable[[Tensor], Tensor] = lambda x: x,
+    ) -> None:
+        """`margins` turns lower bounds on the last layer into numbers that must all be positive."""
+        self._network, self._last, self._margins = network, len(network.layers) - 1, margins
+        self.ranges: dict[int, Range] = {0: (lower, upper)}
+        self.steps: dict[int, Substitution] = {}
 
     def _interval(self, index: int) -> Range:
         layer = self._network.layers[index]
         if isinstance(layer, Rectifier):
-            lower, upper = self._ranges[layer.source]
+            lower, upper = self.ranges[layer.source]
             ends = torch.stack([lower, upper, lower.clamp(min=0).minimum(upper)])
             values = functional.leaky_relu(ends, float(layer.slope))
             return values.amin(0), values.amax(0)
         middle = self._network.biases[index]
         half = torch.zeros_like(middle)
         for source, linear in self._network.terms[index]:
-            lower, upper = self._ranges[source]
+            lower, upper = self.ranges[source]
             middle = middle + linear.forward((lower + upper)[None] / 2)[0]
             half = half + linear.spread((upper - lower)[None] / 2)[0]
         return middle - half, middle + half
 
     def _propagate(self, first: int = 1) -> Tensor:
-        del self._ranges[first:]
         for index in range(first, self._last + 1):
-            self._ranges.append(self._interval(index))
-            if index in self._steps:
-                self._ranges[index] = self._steps[index].tightened(self._ranges)
-        return self._ranges[-1][0]
+            self.ranges[index] = self._interval(index)
+            if index in self.steps:
+                self.ranges[index] = self.steps[index].tightened(self.ranges)
+        return self._margins(self.ranges[self._last][0])
 
     def intervals(self) -> float:
         return float(self._propagate().min())
@@ -57,12 +64,10 @@ class BoundSearch:
 
         Intervals are exact right after the input. A stable neuron needs only the side that says so.
         """
-        layers = self._network.layers
-        feeding = {layer.source for layer in layers if isinstance(layer, Rectifier)}
+        feeding = rectified_layers(self._network)
         exact = {0: 0}  # layers on which intervals are exact, with how many maps have mixed inputs
-        del self._ranges[1:]
         for index in range(1, self._last + 1):
-            self._ranges.append(self._interval(index))
+            lower, upper = self.ranges[index] = self._interval(index)
             terms = self._network.terms.get(index, [])
             if len(terms) == 1 and terms[0][0] in exact:
                 mixing = exact[terms[0][0]] + any(
@@ -70,54 +75,41 @@ class BoundSearch:
                 )
                 if mixing <= 1:
                     exact[index] = mixing
-            lower, upper = self._ranges[index]
             if index == self._last:
-                self._choose(index, torch.stack([torch.ones_like(lower), lower * 0]) > 0)
+                self._choose(
+                    index, torch.stack([torch.ones_like(lower), torch.zeros_like(lower)]) > 0
+                )
             elif index in feeding and index not in exact:
                 unstable = (lower < 0) & (upper > 0)
                 self._choose(index, unstable.expand(2, -1))
-                found = self._ranges[index]
-                self._ranges[index] = lower, upper
+                found, self.ranges[index] = self.ranges[index], (lower, upper)
                 self._choose(index, torch.stack([found[1] > 0, found[0] < 0]) & unstable)
-        return float(self._ranges[-1][0].min())
+        return float(self._margins(self.ranges[self._last][0]).min())
 
     def _choose(self, index: int, wanted: Tensor) -> None:
-        self._steps.pop(index, None)
+        self.steps.pop(index, None)
         if wanted.any():
-            self._steps[index], self._wanted[index] = (
-                Substitution(self._network, index, wanted),
-                wanted,
-            )
-            self._ranges[index] = self._steps[index].tightened(self._ranges)
+            self.steps[index] = Substitution(self._network, index, wanted)
+            self.ranges[index] = self.steps[index].tightened(self.ranges)
 
     def learn(self, first: int, rounds: int) -> Iterator[float]:
         """Adam on the slopes of the bounds from the layer `first` on. Yields the least margin."""
-        first = min(first, self._last)
-        chosen = [s for i, step in self._steps.items() if i >= first for s in step.slopes.values()]
+        chosen = [s for i, step in self.steps.items() if i >= first for s in step.slopes.values()]
         if not chosen:
             return
-        self._ranges = [(lower.detach(), upper.detach()) for lower, upper in self._ranges]
-        means, squares = ([torch.zeros_like(slopes) for slopes in chosen] for _ in range(2))
-        for slopes in chosen:
-            slopes.requires_grad_()
-        for step in range(1, rounds + 1):
+        self.ranges = {
+            i: (lower.detach(), upper.detach()) for i, (lower, upper) in self.ranges.items()
+        }
+        optimizer = Adam(list(map(Parameter, chosen)))
+        for left in reversed(range(rounds)):
             margins = self._propagate(first)
             least = float(margins.detach().min())
             yield least
-            warmth = max(abs(least) * 0.3, 1e-6)
-            loss = torch.logsumexp(-margins / warmth, 0) * warmth
-            gradients = torch.autograd.grad(loss, chosen, allow_unused=True, materialize_grads=True)
-            # Written out, since importing torch.optim costs more than most searches do.
-            with torch.no_grad():
-                rate = _RATE * _DECAY**step * (1 - 0.99**step) ** 0.5 / (1 - 0.7**step)
-                for slopes, gradient, mean, square in zip(
-                    chosen, gradients, means, squares, strict=True
-                ):
-                    mean.lerp_(gradient.nan_to_num_(0), 0.3)
-                    square.mul_(0.99).addcmul_(gradient, gradient, value=0.01)
-                    slopes.addcdiv_(mean, square.sqrt().add_(1e-12), value=-rate).clamp_(0, 1)
+            if left:
+                warmth = max(abs(least) * 0.3, 1e-6)
+                optimizer.descend(torch.logsumexp(-margins / warmth, 0) * warmth)
 
-    def records(self) -> Iterator[dict[str, Any]]:
-        """The steps for the bounds as they were last found."""
-        for index, step in self._steps.items():
-            yield from step.records(self._ranges, self._wanted[index])
+    def records(self, last: bool = True) -> bytes:
+        """The steps for the bounds as they were last found, with or without the last layer's."""
+        steps = [step for index, step in self.steps.items() if last or index < self._last]
+        return b"".join(record for step in steps for _, record in step.records(self.ranges))

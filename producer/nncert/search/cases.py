@@ -6,12 +6,13 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nncert.search.multipliers import farkas_multipliers
-from nncert.search.scout import Scout
-from nncert.search.solver import Solver
 from nncheck.specs.constraints import Conjunction, Constraint, System
+
+if TYPE_CHECKING:
+    from nncert.search.solver import Solver
 
 Point = Mapping[str, Fraction] | Mapping[str, float]
 _NOISE = 1e-7
@@ -84,6 +85,8 @@ class TreeSearch:
         cases: float = math.inf,
     ) -> None:
         self._solver, self._system, self._strategy = solver, system, strategy
+        from nncert.search.scout import Scout
+
         self._scout = Scout(system.variables, strategy.goal)
         self._deadline, self._limit = deadline, cases
         self.cases = 0
@@ -98,9 +101,9 @@ class TreeSearch:
         """A tree whose cores are guesses. Raises Solution or Exhausted if there is none."""
         return self._explore(self._system.formula, exact=False).node
 
-    def certify(self, draft: dict[str, Any]) -> dict[str, Any]:
+    def certify(self, draft: dict[str, Any], deadline: float = math.inf) -> dict[str, Any]:
         """A tree that the checker accepts. Raises Solution if the draft was wrong."""
-        self._deadline = self._limit = math.inf
+        self._deadline, self._limit = deadline, math.inf
         return self._certify(draft, self._system.formula)
 
     def _certify(self, node: dict[str, Any], scope: Conjunction) -> dict[str, Any]:

@@ -92,6 +92,21 @@ def leaky_relu(call: Call) -> Tensor:
     return call.build.rectified(call.real(), call.get("alpha", _DEFAULT_SLOPE))
 
 
+def clip(call: Call) -> Tensor:
+    """min(max(x, low), high), with max(x, c) = c + relu(x - c) and min(x, c) = c - relu(c - x)."""
+    x, build = call.real(), call.build
+    for index, name, sign in ((1, "min", 1), (2, "max", -1)):
+        end: Tensor | None = None
+        if call.opset < 11 and (number := call.attribute(name, Fraction)) is not None:
+            end = Constant((), x.kind, Vector.of([number]))
+        elif call.opset >= 11 and call.optional(index):
+            end = build.reshaped(call.constant(index), ())
+        if end:
+            gap = build.times(build.added(x, _negated(call, end)), Fraction(sign))
+            x = build.added(build.times(build.rectified(gap, Fraction(0)), Fraction(sign)), end)
+    return x
+
+
 def batch_normalization(call: Call) -> Tensor:
     """(x - mean) * gain / sqrt(variance + epsilon) + bias, along axis 1."""
     x, build = call.real(), call.build

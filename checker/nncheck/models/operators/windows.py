@@ -1,4 +1,4 @@
-"""Operators that slide a window: convolution and average pooling. They stay sparse."""
+"""Operators that slide a window: convolution and pooling. They stay sparse."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from nncheck.arithmetic.linear_maps import Factor, Row
 from nncheck.formats.onnx import FLOATS, Shape
 from nncheck.models.operators.call import Call
 from nncheck.models.tensors import Tensor
+
+_DIFFERENCE = (1, -1)
 
 
 class _Window(NamedTuple):
@@ -137,3 +139,24 @@ def reduce_mean(call: Call) -> Tensor:
     if call.opset >= 18 and call.flag("noop_with_empty_axes") and not axes:
         return x
     return _mean(call, x, axes or list(range(len(x.shape))), keep)
+
+
+def max_pool(call: Call) -> Tensor:
+    """max(a, b) = b + relu(a - b), in rounds that halve each window."""
+    x, kernel, build = call.real(), tuple(call.get("kernel_shape", list[int]())), call.build
+    call.flag("storage_order")  # only about the second result, which is refused
+    planes, area = math.prod(x.shape[:2]), math.prod(x.shape[2:])
+    shape, windows = _windows(call, x.shape[2:], kernel, planes, 4, call.flag("ceil_mode"))
+    if not all(window.places for window in windows):
+        call.fail("a window holds only padding")
+    leading = x.shape[:2]
+    groups = [[plane * area + p for p in w.places] for plane in range(planes) for w in windows]
+    while max(map(len, groups)) > 1:
+        pairs = [(a, b) for g in groups for a, b in zip(g[::2], [*g[1::2], g[-1]], strict=False)]
+        size, counter = (len(pairs),), iter(range(len(pairs)))
+        gaps = build.linear(x, size, [(pair, _DIFFERENCE) for pair in pairs])
+        x = build.added(
+            build.selected(x, [[b for _, b in pairs]]), build.rectified(gaps, Fraction(0))
+        )
+        groups = [[next(counter) for _ in group[::2]] for group in groups]
+    return build.reshaped(build.selected(x, [[group[0] for group in groups]]), (*leading, *shape))

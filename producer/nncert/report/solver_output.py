@@ -1,0 +1,80 @@
+"""What the VNN-LIB standard and the competition expect a solver to print and write."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+from pathlib import Path
+
+from nncert.outputs import prepare_file_path, write_file
+from nncert.verifying import Answer
+from nncheck.arithmetic.decimals import below, round_down
+from nncheck.formats.fields import Field
+from nncheck.formats.onnx import NEWEST_OPSET
+from nncheck.models.operators import OPERATORS
+
+_GRACE = 3
+_CAPABILITIES = {
+    "--onnx-opset-versions": ["1", str(NEWEST_OPSET)],
+    "--onnx-element-types": ["real"],
+    "--onnx-operators": list(OPERATORS),
+    "--vnnlib-versions": ["1.0", "2.0"],
+    "--hidden-node-theories": ["NH"],
+    "--multiple-input-output-theories": ["SIO"],
+    "--multiple-network-theories": ["SNET"],
+    "--multiple-node-comparison-theories": ["SNC", "MNC"],
+    "--arithmetic-complexity-theories": ["BND", "OUTC", "LIN"],
+    "--optimised-disjunctive-reasoning": ["true"],
+    "--serialise-assignments": ["false"],
+}
+
+
+def capability(name: str) -> list[str]:
+    return _CAPABILITIES[Field(name, "supports").choice(_CAPABILITIES)]
+
+
+def _decimal(number: Fraction) -> str:
+    """In full if it ends within 150 digits, as every float32 does, and else to 17."""
+    text = below(number, 150 if round_down(number, 150) == number else 17)
+    figures, marker, exponent = text.partition("e")
+    figures = figures.rstrip("0") if "." in figures else figures + "."
+    return figures + "0" * figures.endswith(".") + marker + exponent
+
+
+def show(answer: Answer, result: Path | None) -> None:
+    lines, pairs = [answer.word], []
+    for side, (name, shape), values in zip("XY", answer.declared, answer.values, strict=False):
+        texts = list(map(_decimal, values))
+        lines += [f"{name} real [{','.join(map(str, shape))}]", *texts]
+        pairs += [f"({side}_{index} {text})" for index, text in enumerate(texts)]
+    if result:
+        word = "timeout" if answer.word == "timed-out" else answer.word
+        assignment = "(" + "\n ".join(pairs) + ")\n" if pairs else ""
+        write_file(result, f"{word}\n{assignment}".encode("ascii"))
+    print("\n".join(lines), flush=True)
+    print(
+        f"search {answer.search_seconds:.2f} s, check {answer.check_seconds:.2f} s", file=sys.stderr
+    )
+
+
+@contextmanager
+def time_limit(seconds: float, result: Path | None, *inputs: Path | str) -> Iterator[None]:
+    """End the process if a library call keeps `verify` from seeing its deadline."""
+    if result:
+        prepare_file_path(result, *inputs)
+
+    def give_up() -> None:
+        show(Answer("timed-out"), result)
+        os._exit(0)
+
+    timer = threading.Timer(seconds + _GRACE, give_up)
+    if 0 < seconds < threading.TIMEOUT_MAX - _GRACE:
+        timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()

@@ -1,0 +1,55 @@
+"""Trees of branches as the checker reads them, and their exact leaves."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any
+
+import msgpack
+
+from nncert.search.cases import Solution, Strategy, TreeSearch
+from nncheck.specs.constraints import System
+
+
+class Found(Exception):
+    """An exact input that satisfies the query."""
+
+    def __init__(self, point: Sequence[Fraction]) -> None:
+        self.point = point
+
+
+@dataclass
+class Node:
+    records: bytes = b""
+    """Its steps, and then its leaf if it has no split."""
+    split: dict[str, Any] | None = None
+    children: list[Node] = field(default_factory=list)
+
+    def serialised(self) -> bytes:
+        order, stack = [], [self]
+        while stack:
+            order.append(stack.pop())
+            stack += reversed(order[-1].children)
+        sizes: dict[int, int] = {}
+        parts = []
+        for node in reversed(order):
+            below = [sizes.pop(id(child)) for child in node.children]
+            split = msgpack.packb({**node.split, "sizes": below}) if node.split else b""
+            parts += [split, node.records]
+            sizes[id(node)] = len(node.records) + len(split) + sum(below)
+        return b"".join(reversed(parts))
+
+
+def exact_leaf(system: System, inputs: int, deadline: float) -> bytes:
+    """Raises Found if the system has a solution."""
+    from nncert.search.solver import Solver
+
+    search = TreeSearch(Solver(), system, Strategy(), deadline)
+    try:
+        tree = search.certify(search.draft(), deadline)
+    except Solution as solution:
+        raise Found([Fraction(solution.point[f"X_{i}"]) for i in range(inputs)]) from None
+    return bytes(msgpack.packb({"exact": json.dumps(tree, separators=(",", ":"))}))
