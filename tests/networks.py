@@ -69,11 +69,13 @@ def runtime(data, x):
     return session.run(None, {session.get_inputs()[0].name: x})[0]
 
 
-def random_classifier(seed):
+def random_classifier(seed, curved=False):
     """With a convolution, a residual branch, a batch norm, pooling, and slopes of every kind."""
     g = Sketch([1, 2, 4, 4], seed=seed)
 
     def rectified(x):
+        if curved and g.random.random() < 0.7:
+            return g(str(g.random.choice(["Sigmoid", "Tanh"])), x)
         return g("LeakyRelu", x, alpha=float(g.random.choice([0, 0, 0.3, 1, 2.5, -0.7])))
 
     x = rectified(g("Conv", g("Div", g("Sub", "x", 0.5), 0.3), g.floats(3, 2, 2, 2), g.floats(3)))

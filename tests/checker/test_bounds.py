@@ -4,24 +4,34 @@ import io
 import random
 from fractions import Fraction
 
+import mpmath
 import msgpack
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import oracle
 from networks import random_classifier
 from nncheck.arithmetic.vectors import Interval
 from nncheck.errors import BadInput
 from nncheck.formats.msgpack import read_records
-from nncheck.models.network import Rectifier
+from nncheck.models.network import Activation
 from nncheck.proofs.bounds import Bounds, Hints
+from nncheck.proofs.sigmoid_lines import line_below
 
 
 @settings(max_examples=40)
-@given(st.integers(0, 10**6), st.sampled_from([8, 16, 32]), st.sampled_from([0, 1e-6, 0.02, 0.5]))
+@given(
+    st.integers(0, 10**6),
+    st.sampled_from([8, 16, 32, 32, 64]),
+    st.sampled_from([0, 1e-6, 0.02, 0.5]),
+)
 def test_every_bound_contains_sampled_values(seed, bits, radius):
     """Few bits make rounding errors large enough to matter."""
-    network, draw = random_classifier(seed).network().with_margins(0), random.Random(seed)
+    network, draw = (
+        random_classifier(seed, curved=bits == 32).network().with_margins(0),
+        random.Random(seed),
+    )
     centre = [Fraction(draw.randint(-99, 99), 99) for _ in range(32)]
     box = [Interval(x - Fraction(radius), x + Fraction(radius)) for x in centre]
     bounds = Bounds(network, box, bits)
@@ -34,7 +44,7 @@ def test_every_bound_contains_sampled_values(seed, bits, radius):
                 range(1, other.size), [draw.randbytes(other.size - 1) for _ in lowers + uppers]
             )
             for k, other in enumerate(network.layers)
-            if isinstance(other, Rectifier) and draw.random() < 0.7
+            if isinstance(other, Activation) and draw.random() < 0.7
         }
         bounds.tighten(index, lowers, uppers, hints)
     for _ in range(6):
@@ -45,6 +55,21 @@ def test_every_bound_contains_sampled_values(seed, bits, radius):
                 assert inner.upper - inner.lower < 2**-200
                 assert outer.lower <= inner.upper
                 assert inner.lower <= outer.upper
+
+
+ends = st.one_of(st.floats(-40, 40), st.floats(-1, 1), st.sampled_from([0, -1e6, 1e6]))
+
+
+@settings(max_examples=300)
+@given(ends, ends, st.integers(0, 128))
+def test_lines_stay_below_the_sigmoid(a, b, hint):
+    lower, upper = sorted(int(end * 2**32) for end in (a, b))
+    slope, offset = line_below(lower, upper, hint, 128, 32)
+    touch = lower + (min(upper, 0) - lower) * hint // 128
+    for z in (touch, 0, *(lower + (upper - lower) * k // 8 for k in range(9))):
+        if lower <= z <= upper:
+            x = Fraction(z, 2**32)
+            assert (slope * x + offset) / 2**32 <= oracle.real(mpmath.sigmoid, x, 100)
 
 
 values = st.recursive(

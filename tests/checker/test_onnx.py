@@ -94,6 +94,11 @@ def max_pool(g):
     g("MaxPool", "x", kernel_shape=kernel, **options, ceil_mode=pick(g, 0, 1) * ("pads" in options))
 
 
+def curves(g):
+    any_shape(g)
+    g(pick(g, "Sigmoid", "Tanh"), g("Mul", "x", pick(g, 1.0, 40.0)))
+
+
 def clip(g):
     any_shape(g)
     g.opset, (low, high) = pick(g, 6, 13), g.floats(2)
@@ -165,7 +170,7 @@ def computed_shape(g):
 
 
 CASES = [elementwise, residual, leaky, gemm, matmul, conv, average_pool, means, batch_norm]
-CASES += [concat, shapes, pad, selection, computed_shape, max_pool, clip]
+CASES += [concat, shapes, pad, selection, computed_shape, max_pool, clip, curves]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.__name__)

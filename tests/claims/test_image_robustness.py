@@ -154,7 +154,7 @@ def hint(forgery):
             "out of range",
         ),
         (lambda f: hint(f).update(slopes=hint(f)["slopes"][1:]), "error", "bytes, found"),
-        (lambda f: hint(f).update(layer=0), "error", "no rectifier"),
+        (lambda f: hint(f).update(layer=0), "error", "no activation"),
         (lambda f: hint(f)["neurons"].reverse(), "error", "rising order"),
         (lambda f: f.steps[0].update(upper=[-1]), "error", "outside the limits"),
         (lambda f: f.steps[0].update(stable=[3]), "error", "unknown field 'stable'"),

@@ -1,4 +1,4 @@
-"""A feed-forward network: a graph of affine layers and rectifiers on flat vectors."""
+"""A feed-forward network: a graph of affine layers and activations on flat vectors."""
 
 from __future__ import annotations
 
@@ -32,13 +32,21 @@ class Rectifier(NamedTuple):
     slope: Fraction
 
 
-Layer = Input | Affine | Rectifier
+class Sigmoid(NamedTuple):
+    """1 / (1 + exp(-z))."""
+
+    size: int
+    source: int
+
+
+Activation = Rectifier | Sigmoid
+Layer = Input | Affine | Activation
 
 
 def sources(layer: Layer) -> list[int]:
     if isinstance(layer, Affine):
         return [source for source, _ in layer.terms]
-    return [layer.source] if isinstance(layer, Rectifier) else []
+    return [layer.source] if isinstance(layer, Activation) else []
 
 
 class Network(NamedTuple):
@@ -56,6 +64,8 @@ class Network(NamedTuple):
         return Network(self.input_shape, [*self.layers, margins])
 
     def is_rational(self) -> bool:
+        if any(isinstance(layer, Sigmoid) for layer in self.layers):
+            return False
         affine = [layer for layer in self.layers if isinstance(layer, Affine)]
         return all(linear.is_rational for layer in affine for _, linear in layer.terms)
 

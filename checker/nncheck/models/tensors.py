@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from itertools import zip_longest
 from typing import NamedTuple, NoReturn
@@ -13,7 +13,7 @@ from nncheck.arithmetic.linear_maps import Factor, LinearMap, Row
 from nncheck.arithmetic.vectors import Vector, add, concatenate
 from nncheck.errors import BadInput
 from nncheck.formats.onnx import Constant, Shape, require_size
-from nncheck.models.network import Affine, Input, Layer, Network, Rectifier, sources
+from nncheck.models.network import Activation, Affine, Input, Layer, Network, Rectifier, sources
 
 NOWHERE = -1
 """In a list of places, a zero that is read from no element."""
@@ -82,10 +82,13 @@ class Builder:
         return Constant(shape, kind, values)
 
     def rectified(self, x: Tensor, slope: Fraction) -> Variable:
+        return self.activated(x, lambda size, source: Rectifier(size, source, slope))
+
+    def activated(self, x: Tensor, activation: Callable[[int, int], Activation]) -> Variable:
         if not isinstance(x, Variable):
             self.fail("its input is a constant")
         self.spend(x.shape)
-        return self._append(x.shape, Rectifier(math.prod(x.shape), x.layer, slope))
+        return self._append(x.shape, activation(math.prod(x.shape), x.layer))
 
     def reshaped(self, x: Tensor, shape: Sequence[int]) -> Tensor:
         if require_size(tuple(shape), self.place) != math.prod(x.shape):
@@ -187,7 +190,7 @@ class Builder:
         for layer in map(self._layers.__getitem__, numbers):
             if isinstance(layer, Affine):
                 layer = layer._replace(terms=[(numbers[s], linear) for s, linear in layer.terms])
-            elif isinstance(layer, Rectifier):
+            elif isinstance(layer, Activation):
                 layer = layer._replace(source=numbers[layer.source])
             layers.append(layer)
         return Network(self.input.shape, layers)

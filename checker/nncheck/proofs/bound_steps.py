@@ -5,7 +5,7 @@ from __future__ import annotations
 from nncheck import limits
 from nncheck.errors import Rejected
 from nncheck.formats.fields import Field
-from nncheck.models.network import Network, Rectifier
+from nncheck.models.network import Activation, Network
 from nncheck.proofs.bounds import HINT_STEPS, Bounds, Hints
 
 
@@ -21,8 +21,8 @@ def read_hints(field: Field, network: Network, target: int, forms: int) -> dict[
     for entry in field.items(most=target):
         record = entry.record("layer", "neurons", "slopes")
         index = record["layer"].integer(0, target)
-        if not isinstance(network.layers[index], Rectifier) or index in hints:
-            entry.fail(f"layer {index} is no rectifier, or is given twice")
+        if not isinstance(network.layers[index], Activation) or index in hints:
+            entry.fail(f"layer {index} is no activation, or is given twice")
         neurons = _neurons(record["neurons"], network.layers[index].size)
         data, width = record["slopes"].binary(len(neurons) * forms), len(neurons)
         if max(data, default=0) > HINT_STEPS:

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from nncheck.arithmetic.linear_maps import LinearMap
-from nncheck.models.network import Affine, Network, Rectifier
+from nncheck.models.network import Activation, Affine, Network, Rectifier, Sigmoid
 
 
 class _SparseProduct(torch.autograd.Function):
@@ -112,6 +112,16 @@ class TorchNetwork:
                 self.biases[index] = self.tensor([value / denominator for value in values])
         return self
 
+    def activated_layers(self) -> list[int]:
+        return sorted({layer.source for layer in self.layers if isinstance(layer, Activation)})
+
+    def curved(self, index: int) -> bool:
+        return any(isinstance(layer, Sigmoid) and layer.source == index for layer in self.layers)
+
+    def unstable(self, index: int, lower: Tensor, upper: Tensor) -> Tensor:
+        """The neurons of a layer on whose ranges its activation is not linear."""
+        return ((lower < 0) & (upper > 0)) | self.curved(index)
+
     def tensor(self, values: Any) -> Tensor:
         return torch.tensor(values, dtype=self.dtype, device=self.device)
 
@@ -120,6 +130,8 @@ class TorchNetwork:
         for index, layer in enumerate(self.layers[1:], 1):
             if isinstance(layer, Rectifier):
                 values.append(functional.leaky_relu(values[layer.source], float(layer.slope)))
+            elif isinstance(layer, Sigmoid):
+                values.append(values[layer.source].sigmoid())
             else:
                 parts = (linear.forward(values[source]) for source, linear in self.terms[index])
                 values.append(sum(parts, self.biases[index]))

@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from nncert.models.torch_network import TorchMap, TorchNetwork
 from nncheck import limits
-from nncheck.models.network import Affine, Rectifier, sources
+from nncheck.models.network import Activation, Affine, Rectifier, Sigmoid, sources
 from nncheck.proofs.bounds import HINT_STEPS
 
 Range = tuple[Tensor, Tensor]
@@ -41,6 +41,26 @@ def _patches(network: TorchNetwork, index: int) -> list[object]:
             source = sources(before)[0]
         before = network.layers[source]
     return [neuron // 256 for neuron in neurons]
+
+
+def _line_below(lower: Tensor, upper: Tensor, hints: Tensor) -> tuple[Tensor, Tensor]:
+    """The slope and the offset that the checker derives for a sigmoid."""
+    bend, convex = upper.clamp(max=0), lower < 0
+    touch = lower + (bend - lower).relu() * hints
+    value, last = touch.sigmoid(), upper.sigmoid()
+    derivative, wide = value * (1 - value), upper - touch > 1e-3
+    secant = torch.where(wide, (last - value) / (upper - touch).clamp(min=1e-3), derivative)
+    slope = torch.where(convex, secant.minimum(derivative), secant)
+    farthest = torch.where(slope < derivative, lower, touch)
+    start = value + derivative * (farthest - touch) - slope * farthest
+    return slope, start.minimum(last - slope * upper)
+
+
+def _best_hint(lower: Tensor, upper: Tensor) -> Tensor:
+    """The one whose line is highest at the middle of the range."""
+    hints = torch.linspace(0, 1, 33).to(lower)
+    slope, offset = _line_below(lower[..., None], upper[..., None], hints)
+    return hints[(slope * (lower + upper)[..., None] / 2 + offset).argmax(-1)]
 
 
 class Substitution:
@@ -79,7 +99,7 @@ class Substitution:
         chosen = self._support(index)[:, None, :] == (self._lanes % size)[:, :, None]
         self._start = (chosen * signs[:, :, None]).to(network.dtype)
         self.slopes: dict[int, Tensor] = {}
-        """For each rectifier and form, from 0 for the left piece's slope to 1 for the right's."""
+        """For each activation and form, its hints as numbers from 0 to 1."""
 
     def _find_supports(self, size: int) -> None:
         network, count = self._network, len(self._lanes)
@@ -97,7 +117,9 @@ class Substitution:
             earlier = [
                 (source, linear.reads(mask)) for source, linear in network.terms.get(index, [])
             ]
-            for source, more in [(layer.source, mask)] if isinstance(layer, Rectifier) else earlier:
+            for source, more in (
+                [(layer.source, mask)] if isinstance(layer, Activation) else earlier
+            ):
                 masks[source] = masks[source] | more if source in masks else more
 
     def _support(self, index: int) -> Tensor:
@@ -141,6 +163,29 @@ class Substitution:
             else forms.gather(2, there[:, None].expand(-1, forms.shape[1], -1))
         )
 
+    def _hinted(self, index: int, forms: Tensor, first: Callable[[], Tensor]) -> Tensor:
+        """On the grid of the hints, with the gradient of the unrounded value."""
+        if index not in self.slopes:
+            self.slopes[index] = first().detach().to(forms).expand_as(forms).clone()
+            self.slopes[index].requires_grad_(self._learning)
+        free = self.slopes[index]
+        if not free.requires_grad and isinstance(self._network.layers[index], Rectifier):
+            return free
+        return free + ((free * HINT_STEPS).round() / HINT_STEPS - free).detach()
+
+    def _curved(self, index: int, forms: Tensor, box: Range) -> tuple[Tensor, Tensor]:
+        lower, upper = (self._at(index, end) for end in box)
+        rising = forms >= 0
+        hints = self._hinted(
+            index,
+            forms,
+            lambda: torch.where(rising, _best_hint(lower, upper), _best_hint(-upper, -lower)),
+        )
+        slope, offset = _line_below(
+            torch.where(rising, lower, -upper), torch.where(rising, upper, -lower), hints
+        )
+        return forms * slope, (forms * torch.where(rising, offset, 1 - offset)).sum(-1)
+
     def _relaxed(
         self, index: int, layer: Rectifier, forms: Tensor, box: Range
     ) -> tuple[Tensor, Tensor]:
@@ -151,12 +196,7 @@ class Substitution:
             unstable, upper / (upper - lower).clamp(min=1e-30), (lower >= 0).to(lower)
         )
         height = torch.where(unstable, -lower * share * (1 - slope), 0)
-        if index not in self.slopes:
-            self.slopes[index] = self._at(index, upper > -lower).to(forms).expand_as(forms).clone()
-            self.slopes[index].requires_grad_(self._learning)
-        free = self.slopes[index]
-        if free.requires_grad:  # on the grid of the hints, with the gradient of the unrounded value
-            free = free + ((free * HINT_STEPS).round() / HINT_STEPS - free).detach()
+        free = self._hinted(index, forms, lambda: self._at(index, upper > -lower))
         concave = forms.clamp(max=0) if slope < 1 else forms.clamp(min=0)
         chord = self._at(index, slope + (1 - slope) * share)
         change = (free - self._at(index, share)) * self._at(index, unstable * (1 - slope))
@@ -175,6 +215,9 @@ class Substitution:
                 seen[index] = form.detach()
             if isinstance(layer, Rectifier):
                 form, constants = self._relaxed(index, layer, form, ranges[layer.source])
+                earlier = [(layer.source, self._moved(form, index, layer.source, None))]
+            elif isinstance(layer, Sigmoid):
+                form, constants = self._curved(index, form, ranges[layer.source])
                 earlier = [(layer.source, self._moved(form, index, layer.source, None))]
             elif isinstance(layer, Affine):
                 constants = (form @ self._at(index, network.biases[index]).mT)[..., 0]
@@ -205,8 +248,8 @@ class Substitution:
         """A function from a group and some of its lanes to their slopes as they now are."""
         parts = []
         for index, slopes in sorted(self.slopes.items()):
-            lower, upper = ranges[sources(self._network.layers[index])[0]]
-            unstable = self._at(index, (lower < 0) & (upper > 0))[:, 0]
+            (source,) = sources(self._network.layers[index])
+            unstable = self._at(index, self._network.unstable(source, *ranges[source]))[:, 0]
             support, grid = self._support(index), (slopes.detach() * HINT_STEPS).round().byte()
             if self._supports[index] is not None:
                 support, order = support.sort(1)

@@ -11,12 +11,7 @@ from torch.nn import functional
 from nncert.models.torch_network import TorchNetwork
 from nncert.search.adam import Adam, Parameter
 from nncert.search.back_substitution import Range, Substitution
-from nncheck.models.network import Rectifier
-
-
-def rectified_layers(network: TorchNetwork) -> list[int]:
-    """The layers that rectifiers read."""
-    return sorted({layer.source for layer in network.layers if isinstance(layer, Rectifier)})
+from nncheck.models.network import Rectifier, Sigmoid
 
 
 class BoundSearch:
@@ -41,6 +36,9 @@ class BoundSearch:
             ends = torch.stack([lower, upper, lower.clamp(min=0).minimum(upper)])
             values = functional.leaky_relu(ends, float(layer.slope))
             return values.amin(0), values.amax(0)
+        if isinstance(layer, Sigmoid):
+            lower, upper = self.ranges[layer.source]
+            return lower.sigmoid(), upper.sigmoid()
         middle = self._network.biases[index]
         half = torch.zeros_like(middle)
         for source, linear in self._network.terms[index]:
@@ -64,7 +62,7 @@ class BoundSearch:
 
         Intervals are exact right after the input. A stable neuron needs only the side that says so.
         """
-        feeding = rectified_layers(self._network)
+        feeding = self._network.activated_layers()
         exact = {0: 0}  # layers on which intervals are exact, with how many maps have mixed inputs
         for index in range(1, self._last + 1):
             lower, upper = self.ranges[index] = self._interval(index)
@@ -80,8 +78,10 @@ class BoundSearch:
                     index, torch.stack([torch.ones_like(lower), torch.zeros_like(lower)]) > 0
                 )
             elif index in feeding and index not in exact:
-                unstable = (lower < 0) & (upper > 0)
+                unstable = self._network.unstable(index, lower, upper)
                 self._choose(index, unstable.expand(2, -1))
+                if self._network.curved(index):
+                    continue
                 found, self.ranges[index] = self.ranges[index], (lower, upper)
                 self._choose(index, torch.stack([found[1] > 0, found[0] < 0]) & unstable)
         return float(self._margins(self.ranges[self._last][0]).min())

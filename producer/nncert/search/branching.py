@@ -17,7 +17,7 @@ from nncert.models.torch_network import TorchNetwork
 from nncert.search.adam import Adam, Parameter
 from nncert.search.attack import attack, placed
 from nncert.search.back_substitution import Range, Substitution
-from nncert.search.bounds import BoundSearch, rectified_layers
+from nncert.search.bounds import BoundSearch
 from nncert.search.branch_trees import Found, Node, exact_leaf
 from nncert.search.cases import Exhausted
 from nncert.search.goals import Goal, Leaves
@@ -98,7 +98,7 @@ class BoxSearch:
         self._lower, self._upper = (
             empty.tensor(list(map(float, end))) for end in zip(*self._box, strict=True)
         )
-        self._layers = rectified_layers(self._network)
+        self._layers = self._network.activated_layers()
         size = float(self._network(self._lower[None]).abs().max())
         self._spare = max(size, 1) * (2e-5 if coarse else 1e-6)
         """The margin that a leaf keeps for the checker's rounding."""
@@ -248,7 +248,9 @@ class BoxSearch:
             ranges: dict[int, Range] = {0: (box[:, 0], box[:, 1])}
             for index in filter(None, self._layers):
                 lower, upper = ranges[index] = state[index][:, 0], state[index][:, 1]
-                unstable = (lower < 0) & (upper > 0) & (batch[0].parent is not None)
+                unstable = self._network.unstable(index, lower, upper) & (
+                    batch[0].parent is not None
+                )
                 if optimizer is None and unstable.any():
                     steps[index] = Substitution(
                         self._network, index, unstable[:, None].expand(-1, 2, -1), learning=True

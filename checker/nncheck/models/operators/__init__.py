@@ -39,9 +39,11 @@ OPERATORS: dict[str, Callable[[Call], Tensor]] = {
     "Relu": arithmetic.relu,
     "Reshape": shapes.reshape,
     "Shape": shapes.shape,
+    "Sigmoid": arithmetic.sigmoid,
     "Slice": shapes.slice_,
     "Squeeze": shapes.squeeze,
     "Sub": arithmetic.sub,
+    "Tanh": arithmetic.tanh,
     "Transpose": shapes.transpose,
     "Unsqueeze": shapes.unsqueeze,
 }

@@ -1,4 +1,4 @@
-"""Operators that compute: elementwise ones, matrix products and rectifiers."""
+"""Operators that compute: elementwise ones, matrix products and activations."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from itertools import product
 from nncheck.arithmetic.linear_maps import Factor
 from nncheck.arithmetic.vectors import Vector
 from nncheck.formats.onnx import FLOATS, Constant
+from nncheck.models.network import Sigmoid
 from nncheck.models.operators.call import Call
 from nncheck.models.tensors import Tensor, Variable
 
@@ -90,6 +91,17 @@ def relu(call: Call) -> Tensor:
 
 def leaky_relu(call: Call) -> Tensor:
     return call.build.rectified(call.real(), call.get("alpha", _DEFAULT_SLOPE))
+
+
+def sigmoid(call: Call) -> Tensor:
+    return call.build.activated(call.real(), Sigmoid)
+
+
+def tanh(call: Call) -> Tensor:
+    """2 * sigmoid(2x) - 1."""
+    x, build, two = call.real(), call.build, Fraction(2)
+    doubled = build.times(build.activated(build.times(x, two), Sigmoid), two)
+    return build.added(doubled, Constant((), x.kind, Vector([-1], 1, 0)))
 
 
 def clip(call: Call) -> Tensor:
