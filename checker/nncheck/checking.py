@@ -9,7 +9,7 @@ from functools import partial
 from nncheck import limits
 from nncheck.claims.passes import Progress
 from nncheck.errors import BadInput, Rejected
-from nncheck.formats.certificate import Certificate, parse_certificate
+from nncheck.formats.certificate import EXTERNAL, Certificate, parse_certificate
 from nncheck.formats.files import Bulk, File, hash_bulk, open_pinned, read_file
 from nncheck.network_checks import check_network
 from nncheck.transformer_checks import check_transformer
@@ -44,7 +44,11 @@ def check_certificate(
         pinned = {
             role: in_memory.get(pin.sha256) or open_pinned(pin, beside, files, whole)
             for role, pin in certificate.pins.items()
+            if not role.startswith(EXTERNAL)
         }
+        for role, pin in certificate.pins.items():
+            if role not in pinned:  # data is where the ONNX file says, and nowhere else
+                pinned[role] = open_pinned(pin, os.path.dirname(pinned["onnx"].name), (), whole)
         bulk = None
         if certificate.bulk and certificate.bulk.sha256 in in_memory:
             bulk = Bulk.of(in_memory[certificate.bulk.sha256])
@@ -85,6 +89,14 @@ def _require_expected(
     found = certificate.statement_sha256
     if statements and found not in statements:
         raise Rejected(f"the statement has the SHA-256 {found}, not {' or '.join(statements)}")
-    for digest in files:
-        if digest not in [pin.sha256 for pin in certificate.pins.values()]:
-            raise Rejected(f"the statement pins no file with the SHA-256 {digest}")
+    pins = {role: pin.sha256 for role, pin in certificate.pins.items()}
+    data = [role for role in pins if role.startswith(EXTERNAL)]
+    expected = [entry.rpartition("=")[::2] for entry in files]
+    # Any file can pass for data, and data files can trade places. So a bare hash is not enough.
+    plain = len(data) == 1 and any(digest == pins["onnx"] for _, digest in expected)
+    for role, digest in expected:
+        roles = [role] if role else [other for other in pins if plain or other not in data]
+        if digest not in map(pins.get, roles):
+            raise Rejected(
+                f"the statement pins no file with the SHA-256 {digest} as {' or '.join(roles)}"
+            )

@@ -30,6 +30,11 @@ def _sha256(text: str) -> str:
     return text.lower()
 
 
+def _file_hash(text: str) -> str:
+    role, mark, digest = text.rpartition("=")
+    return role + mark + _sha256(digest)
+
+
 def _parser() -> _Parser:
     parser = _Parser(
         prog="nncheck",
@@ -48,7 +53,12 @@ def _parser() -> _Parser:
     repeatable: list[tuple[str, str, Callable[[str], str], str]] = [
         ("--files", "DIR", str, "also look for pinned files under DIR, by their hash"),
         ("--expect-statement", "HASH", _sha256, "reject a statement with any other SHA-256"),
-        ("--expect-file", "HASH", _sha256, "reject a statement that does not pin this SHA-256"),
+        (
+            "--expect-file",
+            "[ROLE=]HASH",
+            _file_hash,
+            "reject a statement that does not pin this SHA-256",
+        ),
     ]
     for option, metavar, kind, words in repeatable:
         add(option, metavar=metavar, type=kind, action="append", default=[], help=words)

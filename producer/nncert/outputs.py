@@ -13,7 +13,7 @@ from typing import Any
 
 from nncert.inputs import PathLike
 from nncheck.errors import BadInput
-from nncheck.formats.certificate import FORMAT, VERSION
+from nncheck.formats.certificate import EXTERNAL, FORMAT, VERSION
 from nncheck.formats.files import File
 
 _LINE_WIDTH = 100
@@ -129,8 +129,10 @@ def network_certificate(
 ) -> list[File]:
     """The bulk evidence, if there is any, and then the certificate."""
     made = [File.of(str(path.with_suffix(".msgpack")), bulk)] if bulk else []
+    pins = {role: pin(file, path) for role, file in files.items()}
+    pins |= {role: {"sha256": files[role].sha256} for role in files if role.startswith(EXTERNAL)}
     statement = {
-        "network": {role: pin(file, path) for role, file in files.items()},
+        "network": pins,
         "claims": claims,
     }
     body = {"format": FORMAT, "version": VERSION, "statement": statement, "evidence": evidence}

@@ -236,6 +236,9 @@ def test_typed_fields_and_a_dynamic_batch(kind):
         (lambda g: g("Dropout", "x", 0.5, True), "training mode"),
         (lambda g: g("Cast", "x", to=TensorProto.FLOAT16), "could round"),
         (lambda g: g("BatchNormalization", "x", *-np.ones((4, 2))), "not positive"),
+        (lambda g: g("Cast", g("Add", 1e8, 1.0), to=TensorProto.INT64), "could round"),
+        (lambda g: g("Cast", g("Relu", g("Cast", "x", to=11)), to=1), "could round"),
+        (lambda g: g("Div", 1.0, g.floats(9000, 2)), "a constant is over the limit"),
         (lambda g: g("Expand", "x", [10**9, 2]), "over the limits"),
         (lambda g: g("Pad", "x", [0, 2**40, 0, 0]), "over the limits"),
         (lambda g: g("Constant", value_float=1.0), "is not computed from the input"),
@@ -257,6 +260,11 @@ def test_refused_nodes(build, reason):
         (lambda m: m.graph.initializer[0].float_data.extend([1, 2]), "stored twice"),
         (lambda m: m.graph.initializer[0].dims.append(2), "do not match the shape"),
         (lambda m: m.graph.output.append(m.graph.input[0]), "one of each"),
+        (lambda m: m.graph.node[1].output.append(""), "more results"),
+        (
+            lambda m: m.graph.initializer.add(name="b", data_type=9, int32_data=[2]),
+            "neither 0 nor 1",
+        ),
         (lambda m: m.functions.add(name="Add"), "number 25 is unknown or not supported"),
         (lambda m: m.graph.sparse_initializer.add(), "number 15 is unknown or not supported"),
         (lambda m: m.opset_import.add(version=7), "one opset"),
@@ -292,3 +300,12 @@ def test_damaged_files_are_refused_cleanly():
             except BadInput:
                 refused += 1
     assert refused > 2 * len(data)
+
+
+def test_a_false_declared_shape_is_refused_if_shapes_are_read():
+    g = Sketch(["batch", 2])
+    g("Reshape", "x", g("Shape", g("Relu", "x")))
+    model = g.proto()
+    model.graph.value_info.append(helper.make_tensor_value_info("n0", TensorProto.FLOAT, [2, 2]))
+    with pytest.raises(BadInput, match="'n0' is declared as"):
+        read(model.SerializeToString())

@@ -7,6 +7,7 @@ from fractions import Fraction
 import msgpack
 import numpy as np
 import pytest
+from onnx.external_data_helper import set_external_data
 
 import nncert
 from networks import Sketch, random_classifier, runtime
@@ -175,7 +176,9 @@ def test_forged_steps(digit, change, verdict, reason):
         (lambda b: b["statement"]["network"]["onnx"].update(sha256="0" * 64), "rejected", "pins"),
         (lambda b: b["evidence"][0].update(steps=[0, 9]), "error", "cut short"),
         (
-            lambda b: b["statement"]["network"].update({"data x": b["bulk"]}),
+            lambda b: b["statement"]["network"].update(
+                {"data bulk": {"sha256": b["bulk"]["sha256"]}}
+            ),
             "error",
             "does not use",
         ),
@@ -215,3 +218,30 @@ def test_no_mutation_proves_what_has_a_counterexample(tmp_path, seed):
         if draw.random() < 0.3:
             draw.shuffle(forgery.steps)
         expect(forgery.check(), "rejected", "is not positive")
+
+
+def test_external_data_is_bound_to_its_location_and_role(tmp_path):
+    g = Sketch([1, 2])
+    g("Sub", g("Add", "x", [9.0, 0.0]), [0.0, 0.5])
+    model, pins = g.proto(), {}
+    forgery = two_pixels(tmp_path, "0", {})
+    for tensor, name in zip(model.graph.initializer, "ab", strict=True):
+        pins[f"data {name}"] = {"sha256": forgery.pinned(name, tensor.raw_data)["sha256"]}
+        set_external_data(tensor, name)
+        tensor.ClearField("raw_data")
+    forgery.onnx = model.SerializeToString()
+    a, b = (pin["sha256"] for pin in pins.values())
+
+    def check(pins, *expected):
+        return forgery.check(
+            lambda body: body["statement"]["network"].update(pins), expect_files=expected
+        )
+
+    onnx = check(pins).files["onnx"]
+    expect(check(pins, onnx, f"data a={a}", f"data b={b}"), "proved")
+    expect(check(pins, f"data a={b}"), "rejected", "pins no file")
+    expect(check(pins, a), "rejected", "as onnx")  # a real model could be passed off as data
+    expect(
+        check(dict(zip(pins, reversed(pins.values()), strict=True))), "rejected", "has the SHA-256"
+    )
+    expect(check(pins | {"data ../a": pins["data a"]}), "error", "outside")

@@ -26,7 +26,11 @@ class Vector(NamedTuple):
 
     @staticmethod
     def of(numbers: Sequence[Fraction]) -> Vector:
-        denominator = math.lcm(*(number.denominator for number in numbers))
+        denominator = 1
+        for part in {number.denominator for number in numbers}:
+            denominator = math.lcm(denominator, part)
+            if denominator.bit_length() > limits.EXACT_BITS:
+                raise Imprecise(f"exact values are over the limit of {limits.EXACT_BITS} bits")
         return Vector([int(number * denominator) for number in numbers], denominator, 0)
 
     def over(self, denominator: int) -> Vector:

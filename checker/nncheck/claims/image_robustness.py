@@ -14,7 +14,7 @@ from nncheck.formats.files import Bulk
 from nncheck.formats.msgpack import read_records
 from nncheck.models.network import Network
 from nncheck.proofs.bound_steps import Steps
-from nncheck.proofs.bounds import PRECISIONS, Bounds
+from nncheck.proofs.bounds import POINT_PRECISIONS, PRECISIONS, Bounds
 from nncheck.specs.images import ImageRegion
 from nncheck.verdicts import Finding, Verdict
 
@@ -57,7 +57,7 @@ class ImageRobustness:
     def defeat(self, pixels: Sequence[Fraction]) -> tuple[int, Fraction] | None:
         """A class that reaches the label on this image, with an upper bound on the margin."""
         point, last = self.region.normalised(pixels), len(self.network.layers) - 1
-        for bits in PRECISIONS[1:]:
+        for bits in POINT_PRECISIONS:
             margins = Bounds(self.network, list(map(Interval, point, point)), bits).intervals(last)
             if min(lower for lower, _ in margins) <= 0 < min(upper for _, upper in margins):
                 if not self.network.is_rational():

@@ -12,7 +12,7 @@ from nncheck.errors import BadInput, Imprecise, Rejected
 from nncheck.formats.fields import Field
 from nncheck.formats.files import File
 from nncheck.models.network import Network
-from nncheck.proofs.bounds import PRECISIONS, Bounds
+from nncheck.proofs.bounds import POINT_PRECISIONS, PRECISIONS, Bounds
 from nncheck.proofs.branches import Branch
 from nncheck.specs.constraints import Constraint
 from nncheck.specs.vnnlib import Query, input_box, reads_output, satisfied
@@ -54,8 +54,8 @@ class QueryClaim:
     def violation(self, point: Sequence[Fraction]) -> Sequence[Interval] | None:
         """Enclosures of the output, if the point satisfies the query."""
         inputs, network = list(map(Interval, point, point)), self.network
-        for bits in PRECISIONS[1:]:
-            if bits == PRECISIONS[1] or not network.is_rational():
+        for bits in POINT_PRECISIONS:
+            if bits == POINT_PRECISIONS[0] or not network.is_rational():
                 outputs = Bounds(network, inputs, bits).intervals(len(network.layers) - 1)
             else:
                 exact = network.exact(Vector.of(point))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
 from typing import NamedTuple
 
 from nncheck import limits
@@ -27,6 +28,18 @@ class Certificate(NamedTuple):
     statement_sha256: str
 
 
+def _pin(role: str, field: Field) -> Pin:
+    """External data has no path of its own: its location leads there from the ONNX file."""
+    if not role.startswith(EXTERNAL):
+        return Pin.parse(field)
+    location = role.removeprefix(EXTERNAL)
+    if ".." in re.split(r"[/\\]", location):
+        field.fail("the location is outside the ONNX file's folder")
+    return Pin.parse(
+        Field({"path": location, "sha256": field.record("sha256")["sha256"].value}, field.place)
+    )
+
+
 def parse_certificate(file: File) -> Certificate:
     root = parse_json(file.data, file.name)
     root.require_format(FORMAT, VERSION)
@@ -42,7 +55,7 @@ def parse_certificate(file: File) -> Certificate:
         statement = top["statement"].record("model", "task", "claims", optional=["circuit"])
         key, most = "model", limits.CLAIMS
         pinned = statement[key].record("description", "weights")
-    pins = {role: Pin.parse(field) for role, field in pinned.items()}
+    pins = {role: _pin(role, field) for role, field in pinned.items()}
     claims = statement["claims"].items(most=most)
     if not claims:
         statement["claims"].fail("there is no claim")

@@ -19,6 +19,7 @@ NEWEST_OPSET = 28
 FLOATS = {1: "F32", 10: "F16", 11: "F64", 16: "BF16"}
 INTEGERS = {6: "i", 7: "q", 9: "B"}
 """int32, int64 and bool, with their struct codes."""
+_BOOL = 9
 _SIZES = {1: 4, 10: 2, 11: 8, 16: 2, 6: 4, 7: 8, 9: 1}
 
 # Functions, sparse tensors and subgraphs are not among these fields, so they are refused.
@@ -56,6 +57,8 @@ class Graph(NamedTuple):
     constants: dict[str, Constant]
     nodes: list[Node]
     output: str
+    declared: Callable[[], list[tuple[str, list[int | None]]]]
+    """The shapes that the file declares for its tensors, with None for an open size."""
 
 
 def require_size(shape: Shape, place: str) -> int:
@@ -114,7 +117,10 @@ def _constant(tensor: Message, external: External) -> Constant:
         tensor.fail(f"{len(data)} bytes do not match the shape {list(shape)}")
     if kind in FLOATS:
         return Constant(shape, kind, _floats(data, kind, tensor.place))
-    return Constant(shape, kind, Vector(struct.unpack(f"<{count}{INTEGERS[kind]}", data), 1, 0))
+    values = struct.unpack(f"<{count}{INTEGERS[kind]}", data)
+    if kind == _BOOL and not set(values) <= {0, 1}:
+        tensor.fail("a boolean is neither 0 nor 1")
+    return Constant(shape, kind, Vector(values, 1, 0))
 
 
 def _attribute(entry: Message, external: External) -> Any:
@@ -147,16 +153,23 @@ def _node(node: Message, number: int, external: External) -> Node:
     return Node(operator, node.place, node.texts(1), node.texts(2), attributes)
 
 
-def _input_type(value: Message) -> tuple[Shape, int]:
-    """A first axis of open size is the batch, and is taken as 1."""
+def _declared_type(value: Message) -> tuple[int, list[int | None] | None]:
     tensor = value.message(2, (1, 6)).message(1, (1, 2))
     axes = tensor.message(2, (1,)).messages(1, (1, 2, 3))
-    sizes = [0 if 2 in axis else axis.integer(1) for axis in axes]
-    if tensor.integer(1) not in FLOATS or 2 not in tensor or min(sizes[1:], default=1) < 1:
+    if any(1 in axis and 2 in axis for axis in axes):
+        value.fail("an axis has both a size and a name")
+    sizes = [axis.integer(1) if axis.integer(1) > 0 else None for axis in axes]
+    return tensor.integer(1), sizes if 2 in tensor else None
+
+
+def _input_type(value: Message) -> tuple[Shape, int]:
+    """A first axis of open size is the batch, and is taken as 1."""
+    kind, sizes = _declared_type(value)
+    if kind not in FLOATS or sizes is None or None in sizes[1:]:
         value.fail("the input must hold floats, and have a fixed size on all axes but the first")
-    shape = tuple(max(size, 1) for size in sizes)
+    shape = tuple(size or 1 for size in sizes)
     require_size(shape, value.place)
-    return shape, tensor.integer(1)
+    return shape, kind
 
 
 def read_onnx(file: File, external: External) -> Graph:
@@ -171,6 +184,8 @@ def read_onnx(file: File, external: External) -> Graph:
         model.fail(f"not an ONNX file with a graph and one opset from 1 to {NEWEST_OPSET}")
     graph = model.message(7, _GRAPH)
     tensors = graph.messages(5, _TENSOR)
+    if sum(require_size(tuple(t.integers(1)), t.place) for t in tensors) > limits.STORED_ELEMENTS:
+        graph.fail(f"its initializers are over the limit of {limits.STORED_ELEMENTS} elements")
     constants = {tensor.text(8): _constant(tensor, external) for tensor in tensors}
     if len(constants) != len(tensors):
         graph.fail("two initializers have one name")
@@ -180,4 +195,13 @@ def read_onnx(file: File, external: External) -> Graph:
         graph.fail(f"{len(inputs)} inputs and {len(outputs)} outputs; one of each is supported")
     nodes = [_node(node, n, external) for n, node in enumerate(graph.messages(1, _NODE), 1)]
     shape, kind = _input_type(inputs[0])
-    return Graph(opsets[0], inputs[0].text(1), shape, kind, constants, nodes, outputs[0].text(1))
+
+    def declared() -> list[tuple[str, list[int | None]]]:
+        values = [
+            value for number in (11, 12, 13) for value in graph.messages(number, (1, 2, 3, 4))
+        ]
+        return [(v.text(1), sizes) for v in values if (sizes := _declared_type(v)[1]) is not None]
+
+    return Graph(
+        opsets[0], inputs[0].text(1), shape, kind, constants, nodes, outputs[0].text(1), declared
+    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 from itertools import zip_longest
 from typing import NamedTuple, NoReturn
@@ -52,11 +52,11 @@ class Builder:
         if self._work > limits.CONNECTIONS:
             self.fail(f"the network is over the limit of {limits.CONNECTIONS} connections")
 
-    def _append(self, shape: Shape, layer: Layer) -> Variable:
+    def _append(self, shape: Shape, kind: int, layer: Layer) -> Variable:
         if not layer.size:
             self.fail("its result is empty")
         self._layers.append(layer)
-        return Variable(shape, self.input.kind, len(self._layers) - 1)
+        return Variable(shape, kind, len(self._layers) - 1)
 
     def linear(
         self,
@@ -70,10 +70,19 @@ class Builder:
             raise ValueError("a map needs one row for each element")
         linear = LinearMap(rows, math.prod(x.shape), denominator, factors)
         if isinstance(x, Variable):
-            return self._append(shape, Affine(len(rows), [(x.layer, linear)], _zeros(len(rows))))
+            return self._append(
+                shape, x.kind, Affine(len(rows), [(x.layer, linear)], _zeros(len(rows)))
+            )
         if not linear.is_rational:
             self.fail("its input is a constant")
+        self.require_short({factor.ratio.denominator for factor in factors or []})
         return self.constant(shape, x.kind, linear.exact(x.values))
+
+    def require_short(self, denominators: Iterable[int]) -> None:
+        common = 1
+        for denominator in denominators:
+            if (common := math.lcm(common, denominator)).bit_length() > limits.CONSTANT_BITS:
+                self.fail(f"a constant is over the limit of {limits.CONSTANT_BITS} bits")
 
     def constant(self, shape: Shape, kind: int, values: Vector) -> Constant:
         largest = max(max(map(abs, values.values), default=0), values.denominator)
@@ -88,7 +97,7 @@ class Builder:
         if not isinstance(x, Variable):
             self.fail("its input is a constant")
         self.spend(x.shape)
-        return self._append(x.shape, activation(math.prod(x.shape), x.layer))
+        return self._append(x.shape, x.kind, activation(math.prod(x.shape), x.layer))
 
     def reshaped(self, x: Tensor, shape: Sequence[int]) -> Tensor:
         if require_size(tuple(shape), self.place) != math.prod(x.shape):
@@ -148,9 +157,11 @@ class Builder:
         first = self._layers[layers[0]]
         if len(layers) == 1 and isinstance(first, Affine):
             bias = self.constant(shape, a.kind, add(first.bias, bias)).values
-            return self._append(shape, first._replace(bias=bias))
+            return self._append(shape, a.kind, first._replace(bias=bias))
         identity = LinearMap([((j,), _ONE) for j in range(size)], size)
-        return self._append(shape, Affine(size, [(layer, identity) for layer in layers], bias))
+        return self._append(
+            shape, a.kind, Affine(size, [(layer, identity) for layer in layers], bias)
+        )
 
     def scaled(self, x: Tensor, factors: Sequence[Factor]) -> Tensor:
         """Each element times its own factor."""
@@ -186,9 +197,11 @@ class Builder:
             if index in needed:
                 needed.update(sources(self._layers[index]))
         numbers = {index: number for number, index in enumerate(sorted(needed))}
-        layers = []
+        layers, self._work = [], 0  # layers may share a map, and each of them costs
         for layer in map(self._layers.__getitem__, numbers):
             if isinstance(layer, Affine):
+                self._work += sum(len(row[0]) for _, linear in layer.terms for row in linear.rows)
+                self.spend(())
                 layer = layer._replace(terms=[(numbers[s], linear) for s, linear in layer.terms])
             elif isinstance(layer, Activation):
                 layer = layer._replace(source=numbers[layer.source])

@@ -25,7 +25,8 @@ from nncheck.errors import Imprecise
 from nncheck.models.network import Affine, Network, Rectifier, Sigmoid
 from nncheck.proofs.sigmoid_lines import line_below
 
-PRECISIONS = (32, 64, 128, 256, 1024)
+PRECISIONS = (32, 40, 64, 128, 256, 1024)
+POINT_PRECISIONS = PRECISIONS[2:]
 HINT_STEPS = 128
 _VALUE_BITS = 4096
 

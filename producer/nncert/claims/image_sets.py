@@ -16,7 +16,6 @@ from nncheck.arithmetic.decimals import exactly, round_down
 from nncheck.claims.image_robustness import ImageRobustness
 from nncheck.formats.fields import Field
 from nncheck.formats.files import Bulk, File
-from nncheck.proofs.bounds import PRECISIONS
 from nncheck.verdicts import Verdict
 
 _SEARCH_SHARE = 0.8
@@ -64,7 +63,7 @@ class ImageJob:
         self, subject: ImageRobustness, claim: dict[str, Any], attempt: Attempt
     ) -> Result | None:
         """A proof that fails by the checker's rounding gets a second try with more bits."""
-        options: list[dict[str, Any]] = [{}, {"bits": PRECISIONS[1]}]
+        options: list[dict[str, Any]] = [{}, {"bits": 64}]
         if attempt.counterexample is not None:
             options = [{"counterexample": list(map(exactly, attempt.counterexample))}]
         if not self.careful:

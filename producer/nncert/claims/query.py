@@ -10,12 +10,11 @@ from typing import NamedTuple
 
 import msgpack
 
-from nncert.search.branch_trees import Found, Node, exact_leaf
+from nncert.search.branch_trees import MORE_BITS, USUAL_BITS, Found, Node, exact_leaf
 from nncert.search.cases import Exhausted
 from nncheck.claims.query import QueryClaim
 from nncheck.errors import BadInput
 from nncheck.models.network import Affine
-from nncheck.proofs.bounds import PRECISIONS
 from nncheck.proofs.branches import Branch, narrows_box
 from nncheck.specs.constraints import Conjunction, System, Variable
 from nncheck.specs.vnnlib import input_box, reads_output
@@ -28,7 +27,7 @@ class Attempt(NamedTuple):
     point: Sequence[Fraction]
     """Without a tree it satisfies the query. With one it shows that the region is not empty."""
     tree: bytes = b""
-    bits: int = PRECISIONS[0]
+    bits: int = USUAL_BITS
 
 
 def _region(formula: Conjunction) -> Conjunction:
@@ -116,9 +115,9 @@ def attempts(claim: QueryClaim, device: str, deadline: float = math.inf) -> Iter
     """If the checker's rounding undoes a tree, it gets more bits, and then the search does."""
     point = _region_point(claim, deadline)
     try:
-        tree = _Search(claim, device, deadline, PRECISIONS[0]).run()
+        tree = _Search(claim, device, deadline, USUAL_BITS).run()
         yield Attempt(point, tree)
-        yield Attempt(point, tree, PRECISIONS[1])
-        yield Attempt(point, _Search(claim, device, deadline, PRECISIONS[1]).run(), PRECISIONS[1])
+        yield Attempt(point, tree, MORE_BITS)
+        yield Attempt(point, _Search(claim, device, deadline, MORE_BITS).run(), MORE_BITS)
     except Found as found:
         yield Attempt(found.point)

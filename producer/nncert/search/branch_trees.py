@@ -13,6 +13,9 @@ import msgpack
 from nncert.search.cases import Solution, Strategy, TreeSearch
 from nncheck.specs.constraints import System
 
+USUAL_BITS = 40
+MORE_BITS = 64
+
 
 class Found(Exception):
     """An exact input that satisfies the query."""

@@ -18,7 +18,7 @@ from nncert.search.adam import Adam, Parameter
 from nncert.search.attack import attack, placed
 from nncert.search.back_substitution import Range, Substitution
 from nncert.search.bounds import BoundSearch
-from nncert.search.branch_trees import Found, Node, exact_leaf
+from nncert.search.branch_trees import USUAL_BITS, Found, Node, exact_leaf
 from nncert.search.cases import Exhausted
 from nncert.search.goals import Goal, Leaves
 from nncheck.arithmetic.vectors import Interval
@@ -28,7 +28,6 @@ from nncheck.formats.fields import Field
 from nncheck.formats.msgpack import read_records
 from nncheck.models.network import Rectifier
 from nncheck.proofs.bound_steps import Steps
-from nncheck.proofs.bounds import PRECISIONS
 from nncheck.proofs.branches import Branch
 from nncheck.specs.constraints import Conjunction
 from nncheck.specs.vnnlib import input_box
@@ -87,7 +86,7 @@ class BoxSearch:
             deadline,
             bits,
         )
-        coarse = bits == PRECISIONS[0]
+        coarse = bits == USUAL_BITS
         empty = TorchNetwork(torch.float32 if coarse else torch.float64, choose_device(device))
         self._goal = Goal(claim.network, scope, name, empty)
         self._network = self._goal.network

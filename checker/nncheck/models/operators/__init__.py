@@ -63,7 +63,9 @@ def build_network(graph: Graph, name: str) -> Network:
         outputs = list(filter(None, node.outputs))
         if not outputs or outputs[0] != node.outputs[0] or not tensors.keys().isdisjoint(outputs):
             build.fail("its result has no name, or one that is taken")
-        if len(set(outputs)) != len(outputs) or len(outputs) > 1 + (node.operator == "Dropout"):
+        if len(set(outputs)) != len(outputs) or len(node.outputs) > 1 + (
+            node.operator == "Dropout"
+        ):
             build.fail("it has more results than are supported")
         call = Call(build, graph.opset, inputs, node.attributes())
         tensors |= dict.fromkeys(outputs)
@@ -72,4 +74,12 @@ def build_network(graph: Graph, name: str) -> Network:
     build.place, output = name, tensors.get(graph.output)
     if not isinstance(output, Variable):
         build.fail(f"the output {quoted(graph.output)} is not computed from the input")
+    if any(node.operator == "Shape" for node in graph.nodes):  # runtimes believe declared shapes
+        for source, sizes in graph.declared():
+            shape = tensor.shape if (tensor := tensors.get(source)) else None
+            if shape is not None and (
+                len(shape) != len(sizes)
+                or any(n not in (None, m) for m, n in zip(shape, sizes, strict=True))
+            ):
+                build.fail(f"{quoted(source)} is declared as {sizes[:9]}, but is {list(shape)}")
     return build.finished(output)

@@ -52,6 +52,7 @@ def add(call: Call) -> Tensor:
 
 def _negated(call: Call, x: Tensor) -> Tensor:
     if isinstance(x, Constant):
+        call.build.spend(x.shape)
         return x._replace(values=x.values._replace(values=[-v for v in x.values.values]))
     return call.build.times(x, Fraction(-1))
 
@@ -80,6 +81,7 @@ def div(call: Call) -> Tensor:
     if 0 in b.values.values:
         call.fail("it divides by zero")
     if isinstance(a, Constant) and a.kind not in FLOATS:
+        call.build.spend(a.shape)
         quotients = [int(x / y) for x, y in zip(_numbers(a), _numbers(b), strict=True)]
         return _in_range(call, a._replace(values=Vector(quotients, 1, 0)))  # toward zero
     return call.build.scaled(a, [Factor(1 / number) for number in _numbers(b)])

@@ -56,14 +56,14 @@ def shape(call: Call) -> Tensor:
 
 
 def cast(call: Call) -> Tensor:
-    """Only casts that round nothing."""
+    """Only casts that round nothing. A computed float may be whole here and not at run time."""
     x, to = call.input(), call.get("to", 0)
     call.attribute("saturate", int)
     if to == x.kind or (x.kind in FLOATS and to == _DOUBLE):
         return x._replace(kind=to)
-    if isinstance(x, Constant) and to in (_FLOAT, _INT32, _INT64, _DOUBLE):
-        values, denominator, _ = x.values
-        if denominator == 1 and max(map(abs, values), default=0) <= 2**24:
+    if isinstance(x, Constant) and x.kind not in FLOATS and to in (_FLOAT, _INT32, _INT64, _DOUBLE):
+        call.build.spend(x.shape)
+        if max(map(abs, x.values.values), default=0) <= 2**24:
             return x._replace(kind=to)
     return call.fail("this cast could round, which real arithmetic does not model")
 
