@@ -87,12 +87,14 @@ class _Search:
             return Node(exact_leaf(system, self._size, self._deadline))
         nested = [name for name in cases if any(case.disjunctions for case in cases[name])]
         if bounded and not boxes:
-            from nncert.search.branching import BoxSearch
+            from nncert.search.branching import FEW_INPUTS
+            from nncert.search.input_splits import InputSearch
+            from nncert.search.neuron_splits import NeuronSearch
+
+            kind = InputSearch if self._size <= FEW_INPUTS else NeuronSearch
 
             for name in [name for name in cases if name not in nested] or [None]:
-                search = BoxSearch(
-                    self._claim, scope, name, self._device, self._deadline, self._bits
-                )
+                search = kind(self._claim, scope, name, self._device, self._deadline, self._bits)
                 if len(cases) <= 1 and not nested:
                     return search.attack() if attacks_only else search.branch_and_bound()
                 if not attacks_only and (node := search.without_splits()):

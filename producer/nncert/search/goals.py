@@ -19,6 +19,9 @@ from nncheck.models.network import Affine, Network
 from nncheck.proofs.branches import MULTIPLIER_UNIT
 from nncheck.specs.constraints import Conjunction, Constraint
 
+_TRACE = 1e-8
+"""The least weight of a comparison that belongs to a case."""
+
 
 def _on_one_input(constraint: Constraint) -> bool:
     return len(constraint.terms) == 1 and min(constraint.terms)[0] == "X"
@@ -63,6 +66,12 @@ class Goal:
         """From [..., comparison] to [..., case]. A case fails by as much as its worst comparison."""
         return torch.where(self.members, failures[..., None, :], -1e30).amax(-1)
 
+    def worst(self, failures: Tensor) -> Tensor:
+        """Weights [..., case, comparison] that pick each case's worst comparison, or nearly."""
+        masked = torch.where(self.members, failures[..., None, :], -torch.inf)
+        picked = torch.zeros_like(masked).scatter(-1, masked.argmax(-1, keepdim=True), 1)
+        return (picked + _TRACE) * self.members
+
     def __call__(self, points: Tensor) -> Tensor:
         return self.margins(self.network(points))
 
@@ -90,11 +99,14 @@ class Leaves:
         chosen += [Parameter(values, rate, 1e9) for values in self.multipliers.values()]
         return chosen + [Parameter(self.weights, 0.15)] * bool(self._members.sum(-1).max() > 1)
 
+    def shares(self) -> Tensor:
+        weights = (self.weights + _TRACE) * self._members
+        return weights / weights.sum(-1, keepdim=True).clamp(min=_TRACE)
+
     def _forms(self) -> dict[int, Tensor]:
-        """The weights of a case sum to 1. A split neuron's multiplier has the sign that costs nothing."""
-        weights = (self.weights + 1e-4) * self._members
+        """A split neuron's multiplier has the sign that costs nothing."""
         forms = {index: -self._signs[index][:, None] * m for index, m in self.multipliers.items()}
-        return forms | {self._goal.last: weights / weights.sum(-1, keepdim=True).clamp(min=1e-9)}
+        return forms | {self._goal.last: self.shares()}
 
     def margins(self, ranges: Ranges) -> Tensor:
         return self.substitution.lowest(ranges, self._forms(), self.seen)
