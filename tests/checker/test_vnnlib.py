@@ -10,7 +10,8 @@ from nncheck.formats.files import File
 from nncheck.specs.vnnlib import Query, satisfied
 
 ONE = "(declare-const X_0 Real) (declare-const Y_0 Real)\n"
-TWO = "(vnnlib-version <2.0>) (declare-network f (declare-input A real [2, 3]) (declare-output B real []))\n"
+TWO = "(vnnlib-version <2.0>) (declare-network f"
+TWO += "(declare-input A real [2, 3]) (declare-output B real []))\n"
 
 
 def read(text):

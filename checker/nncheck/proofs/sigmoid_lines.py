@@ -13,7 +13,7 @@ from nncheck.arithmetic.functions import LOGISTIC_ERROR, logistic
 
 @lru_cache(maxsize=2**17)
 def line_below(lower: int, upper: int, hint: int, steps: int, bits: int) -> tuple[int, int]:
-    """A slope and an offset, all over 2^bits. `hint / steps` places a tangent in the convex part."""
+    """A slope and an offset, all over 2^bits. `hint / steps` places a tangent left of zero."""
     unit, bend = 1 << bits, min(upper, 0)
     touch = lower + (bend - lower) * min(hint, steps) // steps if lower < 0 else lower
     value, last = logistic([touch, upper], bits)

@@ -93,7 +93,8 @@ class _Search:
 
             kind = InputSearch if self._size <= FEW_INPUTS else NeuronSearch
 
-            for name in [name for name in cases if name not in nested] or [None]:
+            flat: list[str | None] = [name for name in cases if name not in nested]
+            for name in flat or [None]:
                 search = kind(self._claim, scope, name, self._device, self._deadline, self._bits)
                 if len(cases) <= 1 and not nested:
                     return search.attack() if attacks_only else search.branch_and_bound()

@@ -50,6 +50,7 @@ def export_module(module: nn.Module, shape: Sequence[int]) -> bytes:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)
+            warnings.filterwarnings("ignore", "Constant folding")
             example = (torch.zeros(*shape, dtype=dtype),)
             torch.onnx.export(module, example, stream, dynamo=False, do_constant_folding=False)  # type: ignore[arg-type]
     except RuntimeError as problem:

@@ -246,7 +246,7 @@ class Substitution:
 
     def hints(self, ranges: Ranges) -> Callable[[int, Any], list[dict[str, Any]]]:
         """A function from a group and some of its lanes to their slopes as they now are."""
-        parts = []
+        parts: list[tuple[int, Any, Any, Any]] = []
         for index, slopes in sorted(self.slopes.items()):
             (source,) = sources(self._network.layers[index])
             unstable = self._at(index, self._network.unstable(source, *ranges[source]))[:, 0]
@@ -257,8 +257,8 @@ class Substitution:
                     unstable.gather(1, order),
                     grid.gather(2, order[:, None].expand_as(grid)),
                 )
-            arrays = (support, unstable.expand_as(support), grid)
-            parts.append((index, *(array.cpu().numpy() for array in arrays)))
+            marks = unstable.expand_as(support).cpu().numpy()
+            parts.append((index, support.cpu().numpy(), marks, grid.cpu().numpy()))
         return lambda group, rows: [
             {
                 "layer": index,

@@ -31,6 +31,8 @@ from nncheck.specs.constraints import Conjunction
 from nncheck.specs.vnnlib import input_box
 
 FEW_INPUTS = 16
+_OPEN_NUMBERS = 2**27
+_SMALL_BATCH = 8
 
 
 class Open(NamedTuple):
@@ -73,7 +75,7 @@ class BoxSearch(ABC):
         deadline: float,
         bits: int,
     ) -> None:
-        """The scope's constraints are to be ruled out together with each case of the disjunction `name`."""
+        """The scope's constraints are to be ruled out with each case of the disjunction `name`."""
         self._claim, self._scope, self._name, self._deadline, self._bits = (
             claim,
             scope,
@@ -172,9 +174,11 @@ class BoxSearch(ABC):
     def _drain(
         self, pending: list[Open], size: int, step: Callable[[list[Open]], list[Open]]
     ) -> None:
-        """Depth first, so that few nodes are open at once."""
+        """Depth first. Each level keeps a batch open, so batches shrink when memory runs short."""
+        each = sum(values.numel() for values in pending[0].state.values())
         while pending:
             self._require_time()
+            size = size if len(pending) * each < _OPEN_NUMBERS else _SMALL_BATCH
             batch, pending[-size:] = pending[-size:], []
             pending += step(batch)
 

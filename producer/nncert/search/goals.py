@@ -63,7 +63,7 @@ class Goal:
         """[case, comparison]."""
 
     def margins(self, failures: Tensor) -> Tensor:
-        """From [..., comparison] to [..., case]. A case fails by as much as its worst comparison."""
+        """From [..., comparison] to [..., case]. A case fails as its worst comparison does."""
         return torch.where(self.members, failures[..., None, :], -1e30).amax(-1)
 
     def worst(self, failures: Tensor) -> Tensor:
@@ -82,7 +82,7 @@ class Leaves:
     def __init__(
         self, goal: Goal, weights: Tensor, signs: dict[int, Tensor], learning: bool = False
     ) -> None:
-        """`weights` is [box, case, comparison]. `signs` is [box, neuron] for layers that were split."""
+        """`weights` is [box, case, comparison]. `signs` is [box, neuron] for split layers."""
         self._goal, self.weights, self._signs = goal, weights.requires_grad_(learning), signs
         self._members = weights > 0
         wanted = torch.zeros(

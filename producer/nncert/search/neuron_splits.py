@@ -53,7 +53,10 @@ class NeuronSearch(BoxSearch):
         return leaves, ranges
 
     def _split(self, batch: list[Open]) -> list[Open]:
-        """The root's bounds stay, and each node learns its slopes and a multiplier for each split."""
+        """The root's bounds stay, and each node learns slopes and a multiplier for each split."""
+        batch = [entry for entry in batch if not entry.parent or entry.parent.node.children]
+        if not batch:
+            return []
         state, count = stacked(batch), len(batch)
         leaves, ranges = self._leaves_of(state)
         with torch.no_grad():
@@ -78,13 +81,13 @@ class NeuronSearch(BoxSearch):
         rows = (margins > self._spare).nonzero()[:, 0].tolist()
         for row, (record,) in zip(rows, leaves.records(ranges, rows), strict=True):
             batch[row].node.records += record
-        order = margins.argsort(descending=True)[len(rows) :]
-        if not len(order):
+        self._trim([batch[row] for row in rows], {key: v[rows] for key, v in best.items()})
+        ranked = margins.argsort(descending=True)[len(rows) :].tolist()
+        order = [row for row in ranked if not (up := batch[row].parent) or up.node.children]
+        if not order:
             return []
         best, children = {key: values[order] for key, values in best.items()}, []
-        for place, (row, choice) in enumerate(
-            zip(order.tolist(), self._choose_neurons(best), strict=True)
-        ):
+        for place, (row, choice) in enumerate(zip(order, self._choose_neurons(best), strict=True)):
             if choice is None:
                 self._close_exactly(batch[row])
                 continue
@@ -94,6 +97,24 @@ class NeuronSearch(BoxSearch):
                 half["signs", choice[0]][choice[1]] = sign
             children += batch[row].children({"split": list(choice), "at": "0"}, states)
         return children
+
+    def _trim(self, closed: list[Open], state: dict[object, Tensor]) -> None:
+        """A leaf that does not need its last split takes the place of its parent."""
+        splits = [
+            (entry.parent.node.split or {}).get("split") if entry.parent else None
+            for entry in closed
+        ]
+        for row, split in enumerate(splits):
+            if split:
+                state["signs", split[0]][row, split[1]] = 0
+        if any(splits):
+            leaves, ranges = self._leaves_of(state)
+            rows = (leaves.margins(ranges)[:, 0] > self._spare).nonzero()[:, 0].tolist()
+            for row, (record,) in zip(rows, leaves.records(ranges, rows), strict=True):
+                parent = closed[row].parent
+                if splits[row] and parent and parent.node.children:
+                    parent.node.records += record
+                    parent.node.split, parent.node.children = None, []
 
     def _choose_neurons(self, state: dict[object, Tensor]) -> list[tuple[int, int] | None]:
         """Try the neurons whose chords cost the most, and take the one with the best children."""
