@@ -32,3 +32,5 @@ digit() {
 }
 digit --epsilon 0.1 -o certs/digit.json
 digit --epsilon 0.3 -o certs/refuted/digit.json || [ $? = 3 ]
+
+nncert verify weights/digits/stroke.vnnlib --network weights/digits/network.onnx -o certs/query.json

@@ -92,11 +92,12 @@ def _require_expected(
     pins = {role: pin.sha256 for role, pin in certificate.pins.items()}
     data = [role for role in pins if role.startswith(EXTERNAL)]
     expected = [entry.rpartition("=")[::2] for entry in files]
-    # Any file can pass for data, and data files can trade places. So a bare hash is not enough.
-    plain = len(data) == 1 and any(digest == pins["onnx"] for _, digest in expected)
     for role, digest in expected:
-        roles = [role] if role else [other for other in pins if plain or other not in data]
+        # Any file can pass for data, and data files can trade places, so those need their role.
+        roles = [role] if role else [other for other in pins if other not in data]
         if digest not in map(pins.get, roles):
-            raise Rejected(
-                f"the statement pins no file with the SHA-256 {digest} as {' or '.join(roles)}"
-            )
+            where = " or ".join(roles)
+            raise Rejected(f"the statement pins no file with the SHA-256 {digest} as {where}")
+    if any(digest == pins.get("onnx") for _, digest in expected):
+        for role in sorted(set(data) - {role for role, _ in expected}):
+            raise Rejected(f"the ONNX file is expected, but not its weights: add '{role}=HASH'")

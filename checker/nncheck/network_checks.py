@@ -16,7 +16,7 @@ from nncheck.formats.files import Bulk, File
 from nncheck.formats.onnx import Graph, read_onnx
 from nncheck.models.network import Network
 from nncheck.models.operators import build_network
-from nncheck.proofs.branches import Share, check_branches
+from nncheck.proofs.branches import Checked, Share, check_branches
 from nncheck.verdicts import Finding, Outcome
 from nncheck.workers import in_workers
 
@@ -41,7 +41,7 @@ def _read_network(files: Mapping[str, File]) -> tuple[Graph, Network]:
 
 def _count_leaves(
     claim: QueryClaim, evidence: Field, bulk: Bulk, progress: Progress | None, share: Share
-) -> int:
+) -> Checked:
     def tick(done: int) -> None:
         if progress:
             progress(done, bulk.size)
@@ -51,7 +51,7 @@ def _count_leaves(
         return check_branches(claim.network, root, stream, bulk.name, bulk.size, share, tick)
 
 
-def _count_in_worker(file: File, files: Mapping[str, File], bulk: Bulk, share: Share) -> int:
+def _count_in_worker(file: File, files: Mapping[str, File], bulk: Bulk, share: Share) -> Checked:
     """A worker is handed the statement's bytes as they were hashed."""
     claim = QueryClaim(_read_network(files)[1], files["query"])
     return _count_leaves(claim, parse_certificate(file).claims[0][1], bulk, None, share)
@@ -76,10 +76,13 @@ def _check_query(
         if jobs > 1 and bulk.size > _PARALLEL_BYTES:
             work = partial(_count_in_worker, certificate.file, files, bulk)
             try:
-                return sum(in_workers(work, [Share(k, jobs) for k in range(jobs)], jobs))
+                shares = list(in_workers(work, [Share(k, jobs) for k in range(jobs)], jobs))
+                if len({share.top for share in shares}) > 1:
+                    raise BadInput(f"{bulk.name}: it changed during the check")
+                return sum(share.leaves for share in shares)
             except Rejected:
                 pass  # one process names the first bad branch, so the report is the same
-        return _count_leaves(claim, evidence, bulk, progress, Share())
+        return _count_leaves(claim, evidence, bulk, progress, Share()).leaves
 
     return claim.check(evidence, count_leaves)
 

@@ -8,8 +8,11 @@ from hypothesis import strategies as st
 import oracle
 from nncheck.arithmetic.matrices import Matrix
 from nncheck.arithmetic.vectors import Interval
+from nncheck.models.architecture import Operator
 from nncheck.models.bandnorm_cases import SIDES, band_norm_output, band_norm_system
-from nncheck.models.hidden_cases import hidden_system
+from nncheck.models.hidden_layer import HiddenLayer
+from nncheck.models.network_cases import network_system
+from nncheck.proofs.bounds import Bounds
 
 LOW, HIGH = Fraction(1), Fraction(2)
 
@@ -63,14 +66,18 @@ def test_every_point_satisfies_the_system(rows, unit):
 @given(
     st.lists(coordinates, min_size=2, max_size=2),
     st.lists(st.tuples(*[st.integers(-9, 9)] * 3), min_size=1),
+    st.sampled_from([Fraction(0), Fraction(1, 10), Fraction(-2), Fraction(3)]),
 )
-def test_every_point_satisfies_the_system_of_a_hidden_layer(rows, units):
+def test_every_point_satisfies_the_system_of_a_network(rows, units, slope):
     x = [Fraction(v, 3) for v, _, _ in rows]
     box = [Interval(Fraction(v - a, 3), Fraction(v + b, 3)) for v, a, b in rows]
-    system = hidden_system(box, Matrix([u[:2] for u in units], [u[2] for u in units], 2))
-    values = {f"x[{i}]": v for i, v in enumerate(x)}
+    matrix = Matrix([u[:2] for u in units], [u[2] for u in units], 2)
+    network = HiddenLayer(matrix, Operator("relu", {})).network(slope)
+    system = network_system(network, Bounds(network, box, 32).intervals)
+    values = {f"X_{i}": v for i, v in enumerate(x)}
     for k, unit in enumerate(units):
         z = oracle.dot(unit, [*x, 1]) / 4
-        values |= {f"z[{k}]": z, f"part[{k}]": max(z, 0)}
+        values |= {f"v1[{k}]": z} | dict.fromkeys([f"v2[{k}]", f"Y_{k}"], z if z > 0 else slope * z)
     assert satisfies(values, system.formula)
-    assert not satisfies(values | {"part[0]": values["part[0]"] + Fraction(1, 99)}, system.formula)
+    moved = dict.fromkeys(["v2[0]", "Y_0"], values["Y_0"] + Fraction(1, 99))
+    assert not satisfies(values | moved, system.formula)

@@ -52,17 +52,20 @@ def test_version_two_counts_in_row_major_order():
     (constraint,) = read(f"{TWO}(assert (<= A[1, 2] B))").formula.constraints.values()
     assert constraint.terms == {"X_5": 1, "Y_0": -1}
     with pytest.raises(BadInput, match="has not the shape"):
-        read(f"{TWO}(assert (<= 0 B))").require_fit((3, 2), 1)
+        read(f"{TWO}(assert (<= 0 B))").require_fit((3, 2), ())
+    with pytest.raises(BadInput, match="its output has not the shape"):
+        read(TWO.replace("[]", "[2,3]") + "(assert (<= 0 B[1,0]))").require_fit((2, 3), (3, 2))
 
 
-def test_comments_end_with_any_kind_of_line_break():
-    text = f"{ONE}; a\r(assert (<= X_0 1)) ; b\r\n(assert (<= X_0 2))"
+def test_comments_end_with_their_line():
+    text = f"{ONE}; a\n(assert (<= X_0 1)) ; b\r\n(assert (<= X_0 2))"
     assert read(gzip.compress(text.encode())).comparisons == 2
 
 
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
+        (f"{ONE}; note\r(assert (<= X_0 0))", "line 2: readers disagree"),
         (ONE, "asserts nothing"),
         (f"{ONE}(assert (<= X_0 1)", "line 2: this ( is never closed"),
         (f"{ONE}(assert (<= X_0 1)))", "closes nothing"),

@@ -239,6 +239,7 @@ def test_external_data_is_bound_to_its_location_and_role(tmp_path):
 
     onnx = check(pins).files["onnx"]
     expect(check(pins, onnx, f"data a={a}", f"data b={b}"), "proved")
+    expect(check(pins, onnx, f"data a={a}"), "rejected", "add 'data b=HASH'")
     expect(check(pins, f"data a={b}"), "rejected", "pins no file")
     expect(check(pins, a), "rejected", "as onnx")  # a real model could be passed off as data
     expect(

@@ -10,6 +10,7 @@ import nncert
 from networks import Sketch
 from nncert.outputs import network_certificate, write_files
 from nncert.search.branch_trees import Node
+from nncheck import network_checks
 from nncheck.formats.files import File
 from support import expect
 
@@ -68,8 +69,8 @@ RIGHT_ONLY = f"{BOX} (assert (<= (- Y_0 X_0) 1)) (assert (<= X_0 (- Y_0 0.5)))"
 @pytest.mark.parametrize(
     ("assertions", "tree", "verdict", "reason"),
     [
-        (ABOVE, leaf(c3=1), "proved", "1 leaves"),
-        (NEGATIVE, split("0", leaf(c3=1), leaf(c3=1)), "proved", "2 leaves"),
+        (ABOVE, leaf(c3=1), "proved", "tree: 1"),
+        (NEGATIVE, split("0", leaf(c3=1), leaf(c3=1)), "proved", "tree: 2"),
         (NEGATIVE, split("0", leaf(c3=1)), "rejected", "2 cases have 1 subtrees"),
         (NEGATIVE, split("1/2", leaf(c3=1), leaf(c3=1)), "rejected", "is no contradiction"),
         (REACHED, leaf(c3=1), "rejected", "is no contradiction"),
@@ -93,7 +94,7 @@ RIGHT_ONLY = f"{BOX} (assert (<= (- Y_0 X_0) 1)) (assert (<= X_0 (- Y_0 0.5)))"
         (EITHER, cases("d1", leaf(c3=1), leaf(c3=1)), "rejected", "'c3' is not in scope"),
         (EITHER, cases("d2", leaf(c3=1)), "rejected", "'d2' is not in scope"),
         (RIGHT_ONLY, split("0", leaf(c4=1), leaf(c4=1)), "rejected", "is no contradiction"),
-        (BOXES, cases("d1", leaf(c5=1), record(empty=0)), "proved", "2 leaves"),
+        (BOXES, cases("d1", leaf(c5=1), record(empty=0)), "proved", "tree: 2"),
         (BOXES, cases("d1", record(empty=0), record(empty=0)), "rejected", "is not empty"),
         (BOXES, leaf(c5=1), "rejected", "a range for every input"),
         (f"{BOX} (assert (> Y_0 1))", exact("c3", 1, "Y_0", 1, "chord v1[0]", 1), "proved", ""),
@@ -128,7 +129,23 @@ def test_workers_check_every_leaf(bad):
     while nodes[1:]:
         nodes = [split("0", *nodes[k : k + 2]) for k in range(0, len(nodes), 2)]
     report = check(ABOVE, nodes[0], jobs=3)
-    expect(
-        report, *(["proved", "2048 leaves"] if bad is None else ["rejected", "no contradiction"])
-    )
+    expect(report, *(["proved", "tree: 2048"] if bad is None else ["rejected", "no contradiction"]))
     assert report == check(ABOVE, nodes[0])
+
+
+def test_workers_must_read_the_same_tree(monkeypatch):
+    """Else each could be shown a tree whose bad leaf falls to the other."""
+
+    def tree(first):
+        nodes = [leaf(c3=1) for _ in range(2048)]
+        while nodes[2:]:
+            nodes = [split("0", *nodes[k : k + 2]) for k in range(0, len(nodes), 2)]
+        return split("0" if first else "1", *nodes)
+
+    def one_after_another(work, shares, jobs):
+        for share in shares:
+            Path("c.msgpack").write_bytes(tree(share.number == 0).serialised())
+            yield work(share)
+
+    monkeypatch.setattr(network_checks, "in_workers", one_after_another)
+    expect(check(ABOVE, tree(True), jobs=2), "error", "it changed during the check")

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any
 
+from nncheck import limits
 from nncheck.arithmetic.decimals import below
 from nncheck.arithmetic.vectors import Interval, Vector
 from nncheck.errors import BadInput, Imprecise, Rejected
@@ -13,7 +14,7 @@ from nncheck.formats.fields import Field
 from nncheck.formats.files import File
 from nncheck.models.network import Network
 from nncheck.proofs.bounds import POINT_PRECISIONS, PRECISIONS, Bounds
-from nncheck.proofs.branches import Branch
+from nncheck.proofs.branches import Branch, bounded
 from nncheck.specs.constraints import Constraint
 from nncheck.specs.vnnlib import Query, input_box, reads_output, satisfied
 from nncheck.verdicts import Finding, Verdict
@@ -22,7 +23,11 @@ from nncheck.verdicts import Finding, Verdict
 def _holds(constraint: Constraint, values: dict[str, Sequence[Interval]], surely: bool) -> bool:
     """At the worst ends of the enclosures if `surely`, and else at the best."""
     terms, relation, bound = constraint
-    total = sum(c * values[name[0]][int(name[2:])][(c > 0) == surely] for name, c in terms.items())
+    total = Fraction(0)
+    for name, c in terms.items():
+        total = bounded(
+            total + c * values[name[0]][int(name[2:])][(c > 0) == surely], limits.EXACT_BITS
+        )
     return total < bound or (total == bound and relation != "<")
 
 
@@ -31,7 +36,7 @@ class QueryClaim:
 
     def __init__(self, network: Network, file: File) -> None:
         self.network, self.query = network, Query(file)
-        self.query.require_fit(network.input_shape, network.layers[-1].size)
+        self.query.require_fit(network.input_shape, network.output_shape)
         ends = zip(*input_box(self.query.formula.constraints, network.layers[0].size), strict=True)
         for index, (lower, upper) in enumerate(ends):
             if lower is not None and upper is not None and lower > upper:
@@ -40,7 +45,7 @@ class QueryClaim:
                 )
         self.statement = (
             f"No real input and its output satisfy the query with sha256 {file.sha256}, which has "
-            f"{self.query.comparisons} comparisons in {self.query.disjunctions} disjunctions."
+            f"{self.query.comparisons} comparisons and {self.query.disjunctions} disjunctions."
         )
 
     def finding(self, verdict: Verdict, details: Sequence[str], **figures: Any) -> Finding:
@@ -82,7 +87,7 @@ class QueryClaim:
             if "counterexample" not in evidence.entries():
                 leaves = count_leaves()
                 return self.finding(
-                    "proved", [f"unsat, by a tree with {leaves} leaves"], leaves=leaves
+                    "proved", [f"unsat; leaves of its tree: {leaves}"], leaves=leaves
                 )
             field = evidence.record("counterexample")["counterexample"]
             outputs = self.violation(field.rationals(self.network.layers[0].size))

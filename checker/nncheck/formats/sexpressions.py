@@ -8,7 +8,8 @@ from typing import NamedTuple, NoReturn
 from nncheck import limits
 from nncheck.errors import BadInput
 
-_TOKEN = re.compile(r";[^\r\n]*|\r\n?|[\n()]|(?:\[[^\]\[();\r\n]*\]|[^\s();])+")
+_TOKEN = re.compile(r";[^\n]*|[\n()]|(?:\[[^\]\[();\r\n]*\]|[^\s();])+")
+_ODD_BREAK = re.compile("\r(?!\n)|[\x0b\x0c\x1c-\x1e\x85\u2028\u2029]")
 
 
 class Expression(NamedTuple):
@@ -29,9 +30,14 @@ class Expression(NamedTuple):
 
 def parse_expressions(text: str, source: str) -> list[Expression]:
     stack, line = [Expression("", [], source, 1)], 1
-    for match in _TOKEN.finditer(text):
+    if odd := _ODD_BREAK.search(text):
+        line += text.count("\n", 0, odd.start())
+        raise BadInput(f"{source}, line {line}: readers disagree on whether {odd[0]!r} ends a line")
+    for count, match in enumerate(_TOKEN.finditer(text)):
         token = match[0]
-        if token[0] in "\r\n":
+        if count == limits.QUERY_TOKENS:
+            raise BadInput(f"{source}: over the limit of {limits.QUERY_TOKENS} tokens")
+        if token == "\n":
             line += 1
         elif token == "(":
             stack[-1].items.append(opened := Expression("", [], source, line))

@@ -7,10 +7,12 @@ from fractions import Fraction
 from functools import lru_cache
 from operator import mul
 
+from nncheck.arithmetic.linear_maps import LinearMap
 from nncheck.arithmetic.matrices import Matrix
 from nncheck.arithmetic.vectors import Interval, Vector
 from nncheck.models.activations import negative_slope, steepest_slope
 from nncheck.models.architecture import Operator
+from nncheck.models.network import Affine, Input, Network, Rectifier
 
 
 class HiddenLayer:
@@ -22,6 +24,13 @@ class HiddenLayer:
         self._reaches = [sum(map(abs, row)) for row in matrix.rows]
         self._columns = list(zip(*matrix.rows, strict=True))
         self._gradient_size = lru_cache(maxsize=4096)(self._size_through_rows)
+
+    def network(self, slope: Fraction) -> Network:
+        """The layer on its own, as rectifiers with this slope."""
+        rows, width, unit = self.matrix.rows, self.matrix.width, 1 << self.matrix.shift
+        linear = LinearMap([(range(width), row) for row in rows], width, unit)
+        affine = Affine(len(rows), [(0, linear)], Vector(self.matrix.bias, unit, 0))
+        return Network((width,), [Input(width), affine, Rectifier(len(rows), 1, slope)])
 
     def _worst_slope(self, weights: Sequence[int]) -> int:
         return sum(map(mul, map(abs, weights), self._reaches))

@@ -54,6 +54,8 @@ class Network(NamedTuple):
 
     input_shape: tuple[int, ...]
     layers: Sequence[Layer]
+    output_shape: tuple[int, ...] = ()
+    """As a file gives it."""
 
     def with_margins(self, label: int) -> Network:
         """One more layer: the label's output minus each other one, in order."""

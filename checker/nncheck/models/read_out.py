@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
-from functools import lru_cache, partial
+from functools import lru_cache
 from operator import mul, sub
 from typing import NamedTuple
 
@@ -14,13 +14,15 @@ from nncheck.arithmetic.vectors import Interval
 from nncheck.errors import Imprecise
 from nncheck.models.bandnorm_cases import band_norm_output, band_norm_system
 from nncheck.models.evaluator import Output
-from nncheck.models.hidden_cases import hidden_output, hidden_system
 from nncheck.models.hidden_layer import HiddenLayer
 from nncheck.models.model import Model
+from nncheck.models.network_cases import network_system
 from nncheck.models.norms import deviation, normalise
+from nncheck.proofs.bounds import Bounds
 from nncheck.specs.constraints import Conjunction, Constraint, System
 
 _KEPT_CANDIDATES = 256
+_RANGE_BITS = 32
 
 
 class Margin(NamedTuple):
@@ -28,6 +30,10 @@ class Margin(NamedTuple):
 
     weights: list[int]
     offset: int
+
+
+def _network_output(weights: Sequence[Fraction]) -> dict[str, Fraction]:
+    return {f"Y_{j}": weight for j, weight in enumerate(weights)}
 
 
 def _least_ratio(pairs: Iterable[tuple[int, int]]) -> Fraction:
@@ -84,8 +90,9 @@ class ReadOut:
         """The residuals in the box at which this candidate is not ahead, if `has_cases`."""
         output: Callable[[Sequence[Fraction]], dict[str, Fraction]]
         if self._hidden and self._hidden.slope is not None:
-            system = hidden_system(box, self._hidden.matrix)
-            output = partial(hidden_output, slope=self._hidden.slope)
+            network = self._hidden.network(self._hidden.slope)
+            system = network_system(network, Bounds(network, box, _RANGE_BITS).intervals)
+            output = _network_output
         else:
             system, output = band_norm_system(box, **self._norm.constants), band_norm_output
         unit, rivals = 1 << self._last.shift, {}

@@ -206,7 +206,7 @@ class Builder:
             elif isinstance(layer, Activation):
                 layer = layer._replace(source=numbers[layer.source])
             layers.append(layer)
-        return Network(self.input.shape, layers)
+        return Network(self.input.shape, layers, output.shape)
 
 
 def _zeros(size: int) -> Vector:

@@ -7,8 +7,10 @@ assumed or proved in one branch is never seen in another.
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Iterator
 from fractions import Fraction
+from functools import partial
 from typing import BinaryIO, NamedTuple
 
 from nncheck import limits
@@ -52,23 +54,23 @@ class Branch:
             self._bounds = Bounds(self._network, box, self._bits)
         return self._bounds
 
-    def cases(self, name: str) -> list[Branch]:
+    def cases(self, name: str) -> list[Later]:
         """Some case holds. One that narrows the box gets new bounds, and so forgets splits."""
         if name not in self.scope.disjunctions:
             raise Rejected(f"the disjunction {quoted(name)} is not in scope")
-        branches = []
-        for case in self.scope.disjunctions[name]().values():
-            kept = self._bounds.copy() if self._bounds and not narrows_box(case) else None
-            branches.append(Branch(self._network, self._bits, self.scope.extended(case), kept))
-        return branches
+        return [partial(self._case, case) for case in self.scope.disjunctions[name]().values()]
 
-    def halves(self, record: dict[str, Field]) -> list[Branch]:
+    def _case(self, case: Conjunction) -> Branch:
+        kept = self._bounds.copy() if self._bounds and not narrows_box(case) else None
+        return Branch(self._network, self._bits, self.scope.extended(case), kept)
+
+    def halves(self, record: dict[str, Field]) -> list[Later]:
         """A neuron is at most some number, or at least that number."""
         layer, neuron = record["split"].items(2)
         index = layer.integer(0, len(self._network.layers) - 1)
         place, at = neuron.integer(0, self._network.layers[index].size - 1), record["at"].rational()
         halves = [self.bounds().assuming(index, place, at, above) for above in (False, True)]
-        return [Branch(self._network, self._bits, self.scope, half) for half in halves]
+        return [partial(Branch, self._network, self._bits, self.scope, half) for half in halves]
 
     def system(self) -> System:
         ranges = self.bounds().intervals if self._bounds or self._box() else None
@@ -98,10 +100,10 @@ class Branch:
             if multiplier < 0:
                 raise Rejected(f"the multiplier of {quoted(name)} is negative ({multiplier})")
             terms, _, limit = self.scope.constraints[name]
-            bound += multiplier * limit
+            bound = bounded(bound + multiplier * limit)
             for variable, coefficient in terms.items():
                 key = (len(layers) - 1 if variable[0] == "Y" else 0, int(variable[2:]))
-                form[key] = form.get(key, 0) + multiplier * coefficient
+                form[key] = bounded(form.get(key, 0) + multiplier * coefficient)
         for entry in record["neurons"].items():
             layer, neuron, field = entry.items(3)
             index = layer.integer(0, len(layers) - 1)
@@ -112,6 +114,16 @@ class Branch:
         least = bounds.least(form, read_hints(record["hints"], self._network, len(layers) - 1, 1))
         if least <= bound:
             raise Rejected(f"the margin {below(least - bound, 6)} is no contradiction")
+
+
+Later = Callable[[], Branch]
+"""A branch that is made when its turn comes, so that waiting ones take no memory."""
+
+
+def bounded(number: Fraction, bits: int = limits.PROOF_BITS) -> Fraction:
+    if number.denominator.bit_length() > bits:
+        raise Rejected(f"a sum is over the limit of {bits} bits")
+    return number
 
 
 def narrows_box(case: Conjunction) -> bool:
@@ -125,8 +137,14 @@ class Share(NamedTuple):
     workers: int = 1
 
 
+class Checked(NamedTuple):
+    leaves: int
+    top: str
+    """A hash of the records that every worker reads. Their shares make one tree if they agree."""
+
+
 class _Pending(NamedTuple):
-    branch: Branch
+    branch: Later
     start: int
     stop: int
     mine: bool
@@ -134,7 +152,7 @@ class _Pending(NamedTuple):
 
 def _children(
     last: Field, branch: Branch, start: int, stop: int
-) -> Iterator[tuple[Branch, int, int]]:
+) -> Iterator[tuple[Later, int, int]]:
     """The checker derives the children itself, and their bytes must tile what is left."""
     if "cases" in last.entries():
         record = last.record("cases", "sizes")
@@ -170,19 +188,22 @@ def check_branches(
     size: int,
     share: Share,
     tick: Callable[[int], None],
-) -> int:
-    """Raise Rejected unless this share of the tree passes. Count its leaves."""
-    stack, leaves, small = [_Pending(root, 0, size, share.workers == 1)], 0, 0
+) -> Checked:
+    """Raise Rejected unless this share of the tree passes."""
+    top = hashlib.sha256()
+    stack, leaves, small = [_Pending(lambda: root, 0, size, share.workers == 1)], 0, 0
     while stack:
-        branch, start, stop, mine = stack.pop()
+        later, start, stop, mine = stack.pop()
         if not mine and stop - start <= size // (_SHARES_EACH * share.workers):
             small += 1
             if not (mine := small % share.workers == share.number):
                 continue
         try:
-            steps = Steps(network)
+            branch, steps = later(), Steps(network)
             for record in read_records(bulk, start, stop, name):
                 tick(bulk.tell())
+                if not mine:
+                    top.update(ascii((start, bulk.tell(), record.value)).encode())
                 if "layer" not in record.entries():
                     break
                 steps.replay(branch.bounds(), record)
@@ -199,4 +220,4 @@ def check_branches(
             raise Rejected(f"the branch at byte {start}: {problem}") from None
         if len(stack) > limits.OPEN_BRANCHES:
             record.fail(f"the open branches are over the limit of {limits.OPEN_BRANCHES}")
-    return leaves
+    return Checked(leaves, top.hexdigest())

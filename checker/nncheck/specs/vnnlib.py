@@ -42,7 +42,7 @@ class Query:
         self.source, self.version, self.network_name = file.name, 1, ""
         self.declared: dict[str, Declared] = {}
         self._flat: set[str] = set()
-        self.comparisons = self.disjunctions = 0
+        self.comparisons = self.disjunctions = self._terms = 0
         parts = []
         for number, command in enumerate(parse_expressions(text, file.name)):
             if command.head == "assert" and len(command.items) == 2:
@@ -68,21 +68,25 @@ class Query:
                 raise BadInput(f"{file.name}: the variables {side}_i are not numbered from 0 on")
             self.declared[side] = Declared(side, (count,))
 
-    def require_fit(self, input_shape: tuple[int, ...], outputs: int) -> None:
+    def require_fit(self, input_shape: tuple[int, ...], output_shape: tuple[int, ...]) -> None:
         """Axes of size 1 change no variable's place, and a single axis means row-major order."""
         if not self.declared:
             raise BadInput(f"{self.source}: it declares no network")
-        for side, size, what in (
-            ("X", math.prod(input_shape), "inputs"),
-            ("Y", outputs, "outputs"),
-        ):
-            if (count := math.prod(self.declared[side].shape)) != size:
+        for side, shape, what in (("X", input_shape, "input"), ("Y", output_shape, "output")):
+            axes, size = [n for n in self.declared[side].shape if n != 1], math.prod(shape)
+            if (count := math.prod(axes)) != size:
                 raise BadInput(
-                    f"{self.source}: it declares {count} {what}, but the network has {size}"
+                    f"{self.source}: it declares {count} {what}s, but the network has {size}"
                 )
-        axes = [size for size in self.declared["X"].shape if size != 1]
-        if len(axes) > 1 and axes != [size for size in input_shape if size != 1]:
-            raise BadInput(f"{self.source}: its input has not the shape {list(input_shape)}")
+            if len(axes) > 1 and axes != [n for n in shape if n != 1]:
+                raise BadInput(f"{self.source}: its {what} has not the shape {list(shape)}")
+
+    def _spend(self, expression: Expression, *sums: Sum) -> None:
+        self._terms += sum(map(len, sums))
+        if self._terms > limits.QUERY_TERMS:
+            expression.fail(
+                f"the query is over the limit of {limits.QUERY_TERMS} operations on terms"
+            )
 
     def _declare_constant(self, command: Expression) -> None:
         words = [item.word for item in command.items[1:]]
@@ -130,6 +134,7 @@ class Query:
         if term.head not in ("+", "-", "*", "/") or len(term.items) < 2 + (term.head == "/"):
             term.fail(f"expected a linear term, found {quoted(term.head)}")
         total, *rest = map(self._sum, term.items[1:])
+        self._spend(term, total, *rest)
         if term.head == "-" and not rest:
             return _added({}, total, -1)
         for other in rest:
@@ -140,6 +145,7 @@ class Query:
                 factor = other.get(_CONSTANT, Fraction(0))
                 if any(other) or (term.head == "/" and not factor):
                     term.fail("it is not linear, or divides by zero")
+                self._spend(term, total)
                 total = _added({}, total, factor if term.head == "*" else 1 / factor)
             sizes = (
                 max(total[n].denominator, abs(total[n].numerator))

@@ -200,5 +200,5 @@ class BoxSearch(ABC):
                     if "cases" in split
                     else branch.halves(Field(split, "").entries())
                 )
-                branch = halves[below.side]
+                branch = halves[below.side]()
         entry.node.records += exact_leaf(branch.system(), len(self._box), self._deadline)

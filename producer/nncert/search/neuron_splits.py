@@ -13,7 +13,7 @@ from nncert.search.branching import BoxSearch, Open, row_of, stacked
 from nncert.search.goals import Leaves
 from nncheck.models.network import Rectifier
 
-_ROUNDS = 12
+_ROUNDS = 8
 _TRIED_NEURONS = 3
 
 
@@ -64,7 +64,7 @@ class NeuronSearch(BoxSearch):
         typical = max(
             (float(leaves.seen[index].abs().amax(2).mean()) for index in self._layers), default=0
         )
-        optimizer = Adam(leaves.parameters(typical * 0.1), 0.9)
+        optimizer = Adam(leaves.parameters(typical * 0.2), 0.9)
         best = {key: values.detach().clone() for key, values in state.items()}
         margins = torch.full([count], -torch.inf).to(self._lower)
         for left in reversed(range(_ROUNDS)):
@@ -146,8 +146,8 @@ class NeuronSearch(BoxSearch):
                     state | {("signs", i): s for i, s in zip(self._layers, parts, strict=True)}
                 )
                 halves.append((tried.margins(narrowed)[:, 0] - before).clamp(min=0))
-            gains.append(torch.minimum(*halves) + 0.2 * torch.maximum(*halves))
-        ranked = torch.where(top.values > 0, torch.stack(gains, 1) + 0.05 * top.values, -1)
+            gains.append(halves[0] + halves[1])
+        ranked = torch.where(top.values > 0, torch.stack(gains, 1) + 0.5 * top.values, -1)
         chosen = top.indices.gather(1, ranked.argmax(1, keepdim=True))[:, 0].tolist()
         names = [
             (index, neuron)

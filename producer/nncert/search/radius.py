@@ -169,5 +169,5 @@ class RadiusSearch:
 
 
 def _coordinates(point: Point, box: Sequence[Interval]) -> list[Fraction]:
-    """Floats may have left the box by a little."""
-    return [min(max(Fraction(point[f"x[{i}]"]), a), b) for i, (a, b) in enumerate(box)]
+    """The residual is a system's first variables. Floats may have left the box by a little."""
+    return [min(max(Fraction(point[x]), a), b) for x, (a, b) in zip(point, box, strict=False)]
