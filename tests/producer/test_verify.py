@@ -1,18 +1,23 @@
 import csv
 import gzip
+import json
 import os
+import random
 import subprocess
 import sys
 from fractions import Fraction
 from pathlib import Path
 
+import msgpack
 import pytest
 
 import nncert
 from networks import Sketch, random_classifier
 from nncert.claims import query
 from nncert.cli import main
-from support import DATA, ROOT, needs_data
+from nncert.outputs import pin
+from nncheck.formats.files import read_file
+from support import DATA, ROOT, expect, needs_data
 
 pytestmark = pytest.mark.usefixtures("in_scratch")
 TRAPS = ROOT / "tests" / "traps"
@@ -154,3 +159,37 @@ def test_the_competitions_test_suite():
     folder = DATA / "vnncomp" / "test"
     for network, spec, _, expected in rows(folder):
         assert nncert.verify(folder / spec, folder / network).word == WORDS[expected]
+
+
+def mutated(value, draw):
+    if isinstance(value, dict):
+        return {
+            k: v if k in ("layer", "split", "sizes") else mutated(v, draw) for k, v in value.items()
+        }
+    if isinstance(value, list):
+        return [mutated(entry, draw) for entry in value]
+    if isinstance(value, bytes):
+        return bytes(draw.randint(0, 128) if draw.random() < 0.1 else k for k in value)
+    return value + draw.randint(-99, 99) if isinstance(value, int) and value > 2**17 else value
+
+
+@pytest.mark.parametrize("inputs", [2, 17])
+def test_no_mutated_tree_proves_a_query_that_has_a_solution(inputs, monkeypatch):
+    monkeypatch.setattr(query, "_TINY_WEIGHTS", -1)
+    network, lower, upper, draw = dense(inputs, 2), -64.0, 64.0, random.Random(0)
+    for _ in range(12):
+        middle = (lower + upper) / 2
+        spec = write_query([0] * inputs, 2 / inputs, 2, f"(>= Y_0 {middle})")
+        sat = nncert.verify(spec, network, f"{middle}.json").word == "sat"
+        lower, upper = (middle, upper) if sat else (lower, middle)
+    body = json.loads(Path(f"{upper}.json").read_text())
+    with Path(body["bulk"]["path"]).open("rb") as stream:
+        records = list(msgpack.Unpacker(stream))
+    assert any("split" in record for record in records)
+    spec = write_query([0] * inputs, 2 / inputs, 2, f"(>= Y_0 {lower})")
+    body["statement"]["network"]["query"] = pin(read_file(spec, 10**6), "forged.json")
+    for _ in range(40):
+        Path("tree").write_bytes(b"".join(msgpack.packb(mutated(r, draw)) for r in records))
+        body["bulk"] = pin(read_file("tree", 10**9), "forged.json")
+        Path("forged.json").write_text(json.dumps(body))
+        expect(nncert.check("forged.json"), "rejected", "no contradiction")

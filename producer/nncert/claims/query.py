@@ -75,10 +75,8 @@ class _Search:
         for index, (a, b) in enumerate(zip(lower, upper, strict=True)):
             if a is not None and b is not None and a > b:
                 return Node(msgpack.packb({"empty": index}))
-        bounded, cases = (
-            None not in (*lower, *upper),
-            {n: list(d().values()) for n, d in scope.disjunctions.items()},
-        )
+        bounded = None not in (*lower, *upper)
+        cases = {name: list(labelled().values()) for name, labelled in scope.disjunctions.items()}
         boxes = [name for name in cases if any(map(narrows_box, cases[name]))]
         if self._tiny or not (bounded or cases):
             if not self._network.is_rational():
@@ -92,7 +90,6 @@ class _Search:
             from nncert.search.neuron_splits import NeuronSearch
 
             kind = InputSearch if self._size <= FEW_INPUTS else NeuronSearch
-
             flat: list[str | None] = [name for name in cases if name not in nested]
             for name in flat or [None]:
                 search = kind(self._claim, scope, name, self._device, self._deadline, self._bits)

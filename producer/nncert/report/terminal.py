@@ -91,7 +91,7 @@ def show_robustness(result: Robustness) -> None:
         say(f"certified accuracy {result.certified_accuracy:.2%} of {count} images: {counts}")
     for claim, search in zip(report.claims, result.searches, strict=True):
         words = {"proved": f"proved by {search.method}", "refuted": "counterexample"}.get(
-            claim.verdict, "time-out: neither a proof nor a counterexample was found"
+            claim.verdict, "time-out, or no more progress: neither a proof nor a counterexample"
         )
         if search.fools_float32 is not None:
             words += (

@@ -253,10 +253,8 @@ class Substitution:
             support, grid = self._support(index), (slopes.detach() * HINT_STEPS).round().byte()
             if self._supports[index] is not None:
                 support, order = support.sort(1)
-                unstable, grid = (
-                    unstable.gather(1, order),
-                    grid.gather(2, order[:, None].expand_as(grid)),
-                )
+                unstable = unstable.gather(1, order)
+                grid = grid.gather(2, order[:, None].expand_as(grid))
             marks = unstable.expand_as(support).cpu().numpy()
             parts.append((index, support.cpu().numpy(), marks, grid.cpu().numpy()))
         return lambda group, rows: [

@@ -76,13 +76,8 @@ class BoxSearch(ABC):
         bits: int,
     ) -> None:
         """The scope's constraints are to be ruled out with each case of the disjunction `name`."""
-        self._claim, self._scope, self._name, self._deadline, self._bits = (
-            claim,
-            scope,
-            name,
-            deadline,
-            bits,
-        )
+        self._claim, self._scope, self._name = claim, scope, name
+        self._deadline, self._bits = deadline, bits
         coarse = bits == USUAL_BITS and claim.network.layers[0].size > FEW_INPUTS
         empty = TorchNetwork(torch.float32 if coarse else torch.float64, choose_device(device))
         self._goal = Goal(claim.network, scope, name, empty)

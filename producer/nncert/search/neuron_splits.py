@@ -124,10 +124,8 @@ class NeuronSearch(BoxSearch):
         costs = {index: torch.zeros_like(state["signs", index]) for index in self._layers}
         for index, layer in enumerate(self._network.layers):
             if isinstance(layer, Rectifier):
-                (lower, upper), form = (
-                    ranges[layer.source],
-                    leaves.seen[index][:, 0] * float(1 - layer.slope),
-                )
+                lower, upper = ranges[layer.source]
+                form = leaves.seen[index][:, 0] * float(1 - layer.slope)
                 height = (-lower).relu() * upper.relu() / (upper - lower).clamp(min=1e-30)
                 costs[layer.source] += height * ((-form).relu() + 0.01 * form.abs() + 1e-20)
         if not costs:
