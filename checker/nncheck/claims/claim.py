@@ -42,16 +42,13 @@ class Claim(ABC):
         return None if tally is None else self.refutation(tally)
 
     def replay_counterexamples(self) -> Tally | None:
-        record = self.evidence.record(optional=["counterexamples"])
-        if "counterexamples" not in record:
-            return None
-        tally = Tally()
-        for tokens in self.listed_inputs(record["counterexamples"]):
+        inputs, tally = self.counterexamples(), Tally()
+        for tokens in inputs:
             self.visit(tokens, tally)
             tally.visited += 1
             if tally.failures.count != tally.visited:
                 raise Rejected(f"input {show(tokens)}: it is no counterexample")
-        return tally
+        return tally if inputs else None
 
     def conclude(self, tally: Tally) -> Finding:
         """Settle the claim after every input of the domain was visited."""
@@ -99,7 +96,11 @@ class Claim(ABC):
         details = [*_lines(tally.doubts.first[:1]), f"inputs in doubt: {tally.doubts.count}"]
         return self.finding("undecided", details)
 
-    def listed_inputs(self, field: Field) -> list[Tokens]:
+    def counterexamples(self) -> list[Tokens]:
+        """The inputs that the evidence lists, if it has such a list."""
+        field = self.evidence.record(optional=["counterexamples"]).get("counterexamples")
+        if field is None:
+            return []
         inputs = [self.subject.member(entry) for entry in field.items(most=limits.LISTED_FAILURES)]
         if not inputs or len(set(inputs)) != len(inputs):
             raise Rejected("the list of counterexamples is empty or repeats an input")

@@ -30,11 +30,10 @@ class Invariance(Claim):
             tally.groups.setdefault(self._key(tokens), {}).setdefault(decision, tokens)
 
     def replay(self) -> Finding | None:
-        record = self.evidence.record(optional=["counterexamples"])
-        if "counterexamples" not in record:
+        inputs, tally = self.counterexamples(), Tally()
+        if not inputs:
             return None
-        tally = Tally()
-        for tokens in self.listed_inputs(record["counterexamples"]):
+        for tokens in inputs:
             self.visit(tokens, tally)
         finding = self.conclude(tally)
         if finding.verdict != "refuted":

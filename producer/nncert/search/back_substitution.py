@@ -108,12 +108,15 @@ class Substitution:
         while masks:
             index = max(masks)
             mask, layer = masks.pop(index), network.layers[index]
-            width = max(int(mask.sum(1).max()), 1)
+            counts = torch.count_nonzero(mask, 1)[:, None]
+            width = max(int(counts.max()), 1)
             whole = count == 1 and (index != self._index or width == layer.size)
             if whole or width == layer.size:
                 self._supports[index] = None
             else:  # each group is filled up with neurons that it does not need
-                self._supports[index] = (~mask).byte().argsort(dim=1, stable=True)[:, :width]
+                filled, spare = mask.clone(), ~mask[:, :width]
+                filled[:, :width] |= spare & (spare.cumsum(1) <= width - counts)
+                self._supports[index] = filled.nonzero()[:, 1].view(count, width)
             earlier = [
                 (source, linear.reads(mask)) for source, linear in network.terms.get(index, [])
             ]
@@ -251,10 +254,6 @@ class Substitution:
             (source,) = sources(self._network.layers[index])
             unstable = self._at(index, self._network.unstable(source, *ranges[source]))[:, 0]
             support, grid = self._support(index), (slopes.detach() * HINT_STEPS).round().byte()
-            if self._supports[index] is not None:
-                support, order = support.sort(1)
-                unstable = unstable.gather(1, order)
-                grid = grid.gather(2, order[:, None].expand_as(grid))
             marks = unstable.expand_as(support).cpu().numpy()
             parts.append((index, support.cpu().numpy(), marks, grid.cpu().numpy()))
         return lambda group, rows: [
