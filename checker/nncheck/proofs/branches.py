@@ -25,7 +25,7 @@ from nncheck.proofs.bound_steps import Steps, read_hints
 from nncheck.proofs.bounds import Bounds
 from nncheck.proofs.tree import check_infeasible
 from nncheck.specs.constraints import Conjunction, System
-from nncheck.specs.vnnlib import input_box
+from nncheck.specs.vnnlib import input_box, on_one_input
 
 MULTIPLIER_UNIT = 2**20
 _SHARES_EACH = 16
@@ -127,7 +127,7 @@ def bounded(number: Fraction, bits: int = limits.PROOF_BITS) -> Fraction:
 
 
 def narrows_box(case: Conjunction) -> bool:
-    return any(len(c.terms) == 1 and min(c.terms)[0] == "X" for c in case.constraints.values())
+    return any(map(on_one_input, case.constraints.values()))
 
 
 class Share(NamedTuple):

@@ -241,16 +241,20 @@ def reads_output(constraint: Constraint) -> bool:
     return any(name[0] == "Y" for name in constraint.terms)
 
 
+def on_one_input(constraint: Constraint) -> bool:
+    return len(constraint.terms) == 1 and min(constraint.terms)[0] == "X"
+
+
 def input_box(
     constraints: Mapping[str, Constraint], size: int
 ) -> tuple[list[Fraction | None], list[Fraction | None]]:
     """The closed ranges that constraints on single inputs give. None is unbounded."""
     lower: list[Fraction | None] = [None] * size
     upper = list(lower)
-    for terms, _, bound in constraints.values():
-        if len(terms) == 1 and (name := next(iter(terms)))[0] == "X":
-            index, end = int(name[2:]), Fraction(bound) / terms[name]
-            ends, tighter = (upper, min) if terms[name] > 0 else (lower, max)
-            known = ends[index]
-            ends[index] = end if known is None else tighter(known, end)
+    for terms, _, bound in filter(on_one_input, constraints.values()):
+        ((name, coefficient),) = terms.items()
+        index, end = int(name[2:]), Fraction(bound) / coefficient
+        ends, tighter = (upper, min) if coefficient > 0 else (lower, max)
+        known = ends[index]
+        ends[index] = end if known is None else tighter(known, end)
     return lower, upper

@@ -18,13 +18,10 @@ from nncheck.arithmetic.vectors import Vector
 from nncheck.models.network import Affine, Network
 from nncheck.proofs.branches import MULTIPLIER_UNIT
 from nncheck.specs.constraints import Conjunction, Constraint
+from nncheck.specs.vnnlib import on_one_input
 
 _TRACE = 1e-8
 """The least weight of a comparison that belongs to a case."""
-
-
-def _on_one_input(constraint: Constraint) -> bool:
-    return len(constraint.terms) == 1 and min(constraint.terms)[0] == "X"
 
 
 class Goal:
@@ -34,7 +31,7 @@ class Goal:
         self, network: Network, scope: Conjunction, name: str | None, empty: TorchNetwork
     ) -> None:
         cases = scope.disjunctions[name]().values() if name else [Conjunction({})]
-        shared = {n: c for n, c in scope.constraints.items() if not _on_one_input(c)}
+        shared = {n: c for n, c in scope.constraints.items() if not on_one_input(c)}
         tables = [shared | dict(case.constraints) for case in cases]
         atoms = {n: c for table in tables for n, c in table.items()} or {
             "": Constraint({}, "<=", 1)
