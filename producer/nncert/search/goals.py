@@ -64,10 +64,9 @@ class Goal:
         return torch.where(self.members, failures[..., None, :], -1e30).amax(-1)
 
     def worst(self, failures: Tensor) -> Tensor:
-        """Weights [..., case, comparison] that pick each case's worst comparison, or nearly."""
+        """Weights [..., case, comparison] that pick each case's worst comparison."""
         masked = torch.where(self.members, failures[..., None, :], -torch.inf)
-        picked = torch.zeros_like(masked).scatter(-1, masked.argmax(-1, keepdim=True), 1)
-        return (picked + _TRACE) * self.members
+        return torch.zeros_like(masked).scatter(-1, masked.argmax(-1, keepdim=True), 1)
 
     def __call__(self, points: Tensor) -> Tensor:
         return self.margins(self.network(points))
@@ -77,11 +76,19 @@ class Leaves:
     """For each box of a batch and each of its cases, a try at a contradiction."""
 
     def __init__(
-        self, goal: Goal, weights: Tensor, signs: dict[int, Tensor], learning: bool = False
+        self,
+        goal: Goal,
+        weights: Tensor,
+        signs: dict[int, Tensor],
+        learning: bool = False,
+        case: int | None = None,
     ) -> None:
-        """`weights` is [box, case, comparison]. `signs` is [box, neuron] for split layers."""
+        """`weights` is [box, case, comparison], for every case or for the one that is named.
+
+        `signs` is [box, neuron] for split layers.
+        """
         self._goal, self.weights, self._signs = goal, weights.requires_grad_(learning), signs
-        self._members = weights > 0
+        self._members = goal.members if case is None else goal.members[case, None]
         wanted = torch.zeros(
             len(weights), 2, weights.shape[2], dtype=torch.bool, device=weights.device
         )

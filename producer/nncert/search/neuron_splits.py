@@ -30,6 +30,7 @@ class NeuronSearch(BoxSearch):
             if margins[case] > self._spare:
                 roots[case].node.records += closing[case]
                 continue
+            self._case = case
             state: dict[object, Tensor] = {"weights": leaves.weights[0, case, None]}
             for index, slopes in leaves.substitution.slopes.items():
                 state["slopes", index] = slopes[0, case, None]
@@ -45,7 +46,7 @@ class NeuronSearch(BoxSearch):
         for index, sign in signs.items():
             lower, upper = self._ranges[index]
             ranges[index] = torch.where(sign > 0, 0, lower), torch.where(sign < 0, 0, upper)
-        leaves = Leaves(self._goal, state["weights"], signs)
+        leaves = Leaves(self._goal, state["weights"], signs, case=self._case)
         leaves.multipliers = {index: state["multipliers", index] for index in signs}
         leaves.substitution.slopes = {
             k[1]: v for k, v in state.items() if isinstance(k, tuple) and k[0] == "slopes"
