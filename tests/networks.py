@@ -75,7 +75,7 @@ def random_classifier(seed, curved=False):
 
     def rectified(x):
         if curved and g.random.random() < 0.7:
-            return g(str(g.random.choice(["Sigmoid", "Tanh"])), x)
+            return g(str(g.random.choice(["Sigmoid", "Tanh", "Softplus"])), x)
         return g("LeakyRelu", x, alpha=float(g.random.choice([0, 0, 0.3, 1, 2.5, -0.7])))
 
     x = rectified(g("Conv", g("Div", g("Sub", "x", 0.5), 0.3), g.floats(3, 2, 2, 2), g.floats(3)))

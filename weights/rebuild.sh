@@ -34,3 +34,13 @@ digit --epsilon 0.1 -o certs/digit.json
 digit --epsilon 0.3 -o certs/refuted/digit.json || [ $? = 3 ]
 
 nncert verify weights/digits/stroke.vnnlib --network weights/digits/network.onnx -o certs/query.json
+
+contract() {
+  nncert verify "examples/$1/$2.spec" --network "examples/$1/$3.toml" -o "certs/$4.json"
+}
+contract and_gate fuzzy network and_gate
+contract and_gate exact network refuted/and_gate_exact
+contract and_gate exact piecewise and_gate_piecewise
+contract xor xor network xor
+contract tanh controller network tanh
+contract softmax steering network softmax

@@ -54,3 +54,9 @@ STORED_ELEMENTS = 2**25
 QUERY_TOKENS = 2**21
 QUERY_TERMS = 2**22
 """Terms of all sums and products that are worked out while a query is read."""
+
+PREMISES = 1024
+CONTRACT_LINES = 2**16
+CONTRACT_DEPTH = 40
+WRITTEN_WEIGHTS = 2**20
+PIECES = 256

@@ -1,8 +1,21 @@
 """Proof-carrying certificates for neural networks. Each command is one of these functions."""
 
+from nncert.contracts import (
+    Condition,
+    Contract,
+    Term,
+    all_of,
+    any_of,
+    argmax,
+    maximum,
+    minimum,
+    total,
+)
 from nncert.demonstration import demo
+from nncert.exporting import export
 from nncert.images import Robustness, robust
 from nncert.modelling import extract, import_model, load_module, probe, train
+from nncert.networks import Layer
 from nncert.proving import Proof, prove
 from nncert.verifying import Answer, verify
 from nncheck.checking import check_certificate as check
@@ -12,18 +25,29 @@ from nncheck.verdicts import Finding, Report
 __all__ = [
     "Answer",
     "BadInput",
+    "Condition",
+    "Contract",
     "Finding",
+    "Layer",
     "Proof",
     "Report",
     "Robustness",
+    "Term",
+    "all_of",
+    "any_of",
+    "argmax",
     "check",
     "demo",
+    "export",
     "extract",
     "import_model",
     "load_module",
+    "maximum",
+    "minimum",
     "probe",
     "prove",
     "robust",
+    "total",
     "train",
     "verify",
 ]

@@ -5,6 +5,7 @@ import math
 import signal
 import sys
 from collections.abc import Sequence
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Annotated
@@ -12,8 +13,10 @@ from typing import Annotated
 import typer
 
 import nncert
+from nncert.outputs import prepare_file_path
 from nncert.report import solver_output, terminal
 from nncheck.errors import BadInput, printable
+from nncheck.formats.fields import Field
 from nncheck.verdicts import EXIT_STATUS, prevailing
 
 app = typer.Typer(
@@ -31,6 +34,16 @@ Task = Annotated[
 ]
 Seed = Annotated[int, typer.Option(help="The seed of the initial weights.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+CrossCheck = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="z3,cvc5,marabou", help="Ask those that are installed for their verdicts."
+    ),
+]
+
+
+def _listed(options: Sequence[str] | None) -> list[str]:
+    return ",".join(options or []).replace(",", " ").split()
 
 
 def _show_version(wanted: bool) -> None:
@@ -147,10 +160,11 @@ def prove(
     timeout: Annotated[float, typer.Option(help="Seconds for the search for a radius.")] = 120,
     jobs: Annotated[int, typer.Option(help="Processes for the check.")] = 1,
     device: Device = "auto",
+    cross_check: CrossCheck = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
 ) -> int:
     """Prove or refute claims, check the result, and write the certificate."""
-    kinds = None if claims is None else ",".join(claims).replace(",", " ").split()
+    kinds = None if claims is None else _listed(claims)
     with terminal.stages() as stage:
         proof = nncert.prove(
             model,
@@ -164,11 +178,12 @@ def prove(
             timeout=timeout,
             jobs=jobs,
             device=device,
+            cross_check=_listed(cross_check),
             progress=stage("proving"),
         )
     if as_json:
         differences = {"float32_differences": proof.float32_differences}
-        print(json.dumps(proof.report.as_json() | differences))
+        print(json.dumps(proof.report.as_json() | differences | terminal.as_json(proof.opinions)))
     else:
         terminal.show_proof(proof)
     return proof.report.exit_status
@@ -238,31 +253,86 @@ def robust(
 
 @app.command()
 def verify(
-    query: Annotated[Path, typer.Argument(metavar="SPEC", help="A VNN-LIB file.")],
-    network: Annotated[list[str], typer.Option(metavar="[NAME=]NET.onnx")],
+    query: Annotated[Path, typer.Argument(metavar="SPEC", help="A contract or a VNN-LIB file.")],
+    network: Annotated[
+        list[str], typer.Option(metavar="[NAME=]NET", help="ONNX, or layers in a .toml file.")
+    ],
     output: Annotated[
         Path | None, typer.Option("-o", "--output", help="Keep the certificate.")
     ] = None,
     timeout: Annotated[
         float, typer.Option(help="Seconds for the search and the check.")
     ] = math.inf,
+    expect: Annotated[
+        str | None,
+        typer.Option(
+            metavar="proved|refuted", help="Exit 1 on any other verdict, or on a disagreement."
+        ),
+    ] = None,
+    cross_check: CrossCheck = None,
     result: Annotated[
         Path | None, typer.Option(help="Write the competition's result file.")
     ] = None,
     jobs: Annotated[int, typer.Option(help="Processes for the check.")] = 1,
     device: Device = "auto",
-) -> None:
-    """Answer a VNN-LIB query. The checker accepts each sat and unsat before it is printed."""
+    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+) -> int:
+    """Decide a contract or a VNN-LIB query. Each answer is checked before it is printed."""
     if len(network) != 1:
         raise BadInput("only queries about one network are supported")
+    if expect is not None:
+        Field(expect, "--expect").choice(["proved", "refuted"])
     name, named, path = network[0].partition("=")
     if not named or Path(network[0]).exists():
         name, path = "", network[0]
-    with solver_output.time_limit(timeout, result, query, path):
+    solvers = _listed(cross_check)
+    show = partial(solver_output.show, result=result, as_json=as_json)
+    if result:
+        prepare_file_path(result, query, path)
+    with solver_output.time_limit(math.inf if solvers else timeout, show, int(bool(expect))):
         answer = nncert.verify(
-            query, path, output, name=name, timeout=timeout, jobs=jobs, device=device
+            query,
+            path,
+            output,
+            name=name,
+            timeout=timeout,
+            jobs=jobs,
+            device=device,
+            cross_check=solvers,
         )
-    solver_output.show(answer, result)
+    show(answer)
+    failed = answer.verdict != expect or any(opinion.disagrees for opinion in answer.opinions)
+    return int(bool(expect) and failed)
+
+
+@app.command()
+def export(
+    source: Annotated[
+        Path, typer.Argument(metavar="SPEC|MODEL", help="A contract, a query or a model folder.")
+    ],
+    output: Annotated[
+        Path, typer.Option("-o", "--output", help="An .smt2 file, or a .vnnlib with its .onnx.")
+    ],
+    network: Annotated[Path | None, typer.Option(help="What SPEC is about.")] = None,
+    constraint: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Only these constraints.")
+    ] = None,
+    task: Annotated[str | None, typer.Option(help="For the residual robustness of MODEL.")] = None,
+    circuit: Annotated[Path | None, typer.Option(help="Of this circuit of MODEL.")] = None,
+    epsilon: Annotated[str, typer.Option(help="The size of a change, for MODEL.")] = "0.01",
+) -> None:
+    """Write a query for other solvers: SMT-LIB, or VNN-LIB and ONNX."""
+    notes = nncert.export(
+        source,
+        output,
+        network=network,
+        constraints=_listed(constraint),
+        task=task,
+        circuit=circuit,
+        epsilon=epsilon,
+    )
+    beside = f" and {output.with_suffix('.onnx')}" * (output.suffix == ".vnnlib")
+    terminal.say("; ".join([f"wrote {output}{beside}", *notes]))
 
 
 @app.command(context_settings={"ignore_unknown_options": True})

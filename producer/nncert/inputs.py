@@ -15,16 +15,20 @@ import tomli
 from nncheck import limits
 from nncheck.errors import BadInput, quoted
 from nncheck.formats.fields import Field
-from nncheck.formats.files import read_file
+from nncheck.formats.files import File, read_file
 
 PathLike = str | os.PathLike[str]
 
 
-def read_text(path: PathLike) -> str:
+def decoded(file: File) -> str:
     try:
-        return read_file(path, limits.JSON_BYTES).data.decode("utf-8-sig")
+        return file.data.decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise BadInput(f"{path}: not UTF-8 text; save it as UTF-8") from None
+        raise BadInput(f"{file.name}: not UTF-8 text; save it as UTF-8") from None
+
+
+def read_text(path: PathLike) -> str:
+    return decoded(read_file(path, limits.JSON_BYTES))
 
 
 def _read(path: PathLike, language: str, parse: Callable[[str], Any]) -> Field:
@@ -48,6 +52,10 @@ def _parse_toml(text: str) -> dict[str, Any]:
     return tomli.loads(text, parse_float=lambda decimal: decimal.replace("_", ""))
 
 
+def read_toml_file(path: PathLike) -> Field:
+    return _read(path, "TOML", _parse_toml)
+
+
 def read_toml(name: PathLike, kind: str) -> Field:
     """A TOML file, or a built-in `kind` (task, recipe) such as `small` or `dyck:16`.
 
@@ -63,7 +71,7 @@ def read_toml(name: PathLike, kind: str) -> Field:
         if not os.path.lexists(name):
             known = ", ".join(key + ":N" * ("$N" in text) for key, text in texts.items())
             raise BadInput(f"{name}: no such file, and no built-in {kind} (built in: {known})")
-        return _read(name, "TOML", _parse_toml)
+        return read_toml_file(name)
     if "$N" not in texts[stem]:
         if colon:
             raise BadInput(f"the {kind} {stem} takes no size, found {quoted(name)}")

@@ -6,7 +6,7 @@ import json
 import os
 import signal
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from nncheck.formats.certificate import EXTERNAL, FORMAT, VERSION
 from nncheck.formats.files import File
 
 _LINE_WIDTH = 100
-_PROGRAMS = ("reference", "invariance", "filter")
+_PROGRAMS = ("reference", "invariance", "filter", "contract")
 
 
 @contextmanager
@@ -125,14 +125,22 @@ def pin(file: File, certificate: PathLike) -> dict[str, str]:
 
 
 def network_certificate(
-    files: Mapping[str, File], claims: Any, evidence: Any, bulk: bytes, path: Path
+    files: Mapping[str, File],
+    claims: Any,
+    evidence: Any,
+    bulk: bytes,
+    path: Path,
+    *,
+    layers: Sequence[Any] = (),
+    contract: Sequence[str] = (),
 ) -> list[File]:
     """The bulk evidence, if there is any, and then the certificate."""
     made = [File.of(str(path.with_suffix(".msgpack")), bulk)] if bulk else []
     pins = {role: pin(file, path) for role, file in files.items()}
     pins |= {role: {"sha256": files[role].sha256} for role in files if role.startswith(EXTERNAL)}
     statement = {
-        "network": pins,
+        "network": {"layers": layers, **pins} if layers else pins,
+        **({"contract": contract} if contract else {}),
         "claims": claims,
     }
     body = {"format": FORMAT, "version": VERSION, "statement": statement, "evidence": evidence}

@@ -5,12 +5,15 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
+from functools import partial
 from typing import Any, NamedTuple
 
 from nncert.circuits.files import circuit_json, load_circuit
 from nncert.inputs import PathLike, exact_number
 from nncert.models.folder import load_model
 from nncert.outputs import json_bytes, pin, prepare_file_path, write_file
+from nncert.solvers.opinions import Opinion, opinions, require_known
+from nncert.solvers.residual_scripts import robustness_script
 from nncert.task_files import load_task
 from nncheck.arithmetic.decimals import exactly
 from nncheck.checking import check_certificate
@@ -32,6 +35,13 @@ class Proof(NamedTuple):
     """The checker's report on the certificate."""
     float32_differences: Sequence[Tokens]
     """Inputs on which a float32 run decided otherwise. This is a measurement, not a proof."""
+    opinions: Sequence[Opinion] = ()
+
+
+def load_subject(model: PathLike, task: PathLike, circuit: PathLike | None) -> Subject:
+    loaded = load_model(model)
+    kept = None if circuit is None else load_circuit(circuit, loaded)
+    return Subject(loaded, load_task(task), kept)
 
 
 def prove(
@@ -47,32 +57,36 @@ def prove(
     timeout: float = 120,
     jobs: int = 1,
     device: str = "auto",
+    cross_check: Sequence[str] = (),
     progress: Progress | None = None,
 ) -> Proof:
     """Search for evidence, run the checker on it, and write the certificate unless it is rejected.
 
     `at_least` and `at_most` state an accuracy claim; without them it states the exact count.
-    `timeout` bounds, in seconds, the search for a radius through BandNorm.
+    `timeout` bounds, in seconds, the search for a radius through BandNorm, and each of the
+    solvers in `cross_check`, which are asked about robustness.
     """
-    loaded = load_model(model)
-    kept = None if circuit is None else load_circuit(circuit, loaded)
-    subject = Subject(loaded, load_task(task), kept)
+    require_known(cross_check)
+    subject = load_subject(model, task, circuit)
+    loaded = subject.model
     size = exact_number(epsilon, "epsilon").non_negative()
     if not timeout > 0:
         raise BadInput(f"the timeout must be positive, found {timeout}")
     bounds = {"at_least": at_least, "at_most": at_most}
     bounds = {key: bound for key, bound in bounds.items() if bound is not None}
     if claims is None:
-        claims = [] if bounds else ["equivalence"] if kept is None else CIRCUIT_CLAIMS
+        claims = [] if bounds else ["equivalence"] if circuit is None else CIRCUIT_CLAIMS
     parameters: dict[str, Mapping[str, Any]] = {
         "robustness": {"epsilon": exactly(size)},
         "accuracy": bounds,
     }
     stated = _state_claims(subject, [*claims, *["accuracy"] * bool(bounds)], parameters)
+    if cross_check and "robustness" not in stated:
+        raise BadInput("other solvers can only be asked about robustness, which is not claimed")
     prepare_file_path(output, task, circuit or task, loaded.description.name, loaded.weights.name)
 
-    from nncert.claims import SEARCHES
     from nncert.claims.job import Job
+    from nncert.claims.searches import SEARCHES
     from nncert.models.bridge import threads_for
     from nncert.search.survey import Survey
 
@@ -100,7 +114,11 @@ def prove(
         raise BadInput(report.message)
     if report.verdict != "rejected":
         write_file(output, file.data)
-    return Proof(report, differences)
+    if not (cross_check and report.claims):
+        return Proof(report, differences)
+    at, script = list(stated).index("robustness"), partial(robustness_script, subject, size)
+    asked = opinions(cross_check, at + 1, report.claims[at].verdict, script, (), timeout)
+    return Proof(report, differences, list(asked))
 
 
 def _state_claims(

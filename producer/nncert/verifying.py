@@ -1,119 +1,193 @@
-"""From a VNN-LIB query and a network to an answer that the checker has accepted."""
+"""From a contract or a VNN-LIB query, and a network, to an answer that the checker has accepted."""
 
 from __future__ import annotations
 
 import math
+import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from fractions import Fraction
+from itertools import accumulate
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nncert.inputs import PathLike
-from nncert.outputs import network_certificate, prepare_file_path, write_files
+from nncert.networks import AnyNetwork
+from nncert.outputs import prepare_file_path, write_files
+from nncert.solvers.opinions import Opinion, cross_checked, require_known
+from nncert.specs import Posed, Spec, pose
 from nncheck import limits
 from nncheck.arithmetic.decimals import exactly
 from nncheck.checking import check_certificate
 from nncheck.claims.query import QueryClaim
 from nncheck.errors import BadInput, quoted
-from nncheck.formats.files import File, read_file
+from nncheck.formats.files import File
 from nncheck.specs.vnnlib import Declared
 from nncheck.verdicts import Report
+
+if TYPE_CHECKING:
+    from nncert.claims.constraint import Attempt
+
+_SEARCH_SHARE = 0.75
+"""Of a contract's time limit. The rest is for the check."""
 
 
 class Answer(NamedTuple):
     word: str
-    """`sat`, `unsat`, `unknown` or `timed-out`."""
+    """For a query `sat`, `unsat`, `unknown` or `timed-out`, and for a contract the verdict."""
     report: Report | None = None
     declared: Sequence[Declared] = ()
     values: Sequence[Sequence[Fraction]] = ()
     """After `sat`: the exact input, and its output to 17 digits."""
     search_seconds: float = 0
     check_seconds: float = 0
+    opinions: Sequence[Opinion] = ()
+    """What other solvers said, if they were asked."""
+
+    @property
+    def verdict(self) -> str:
+        """`proved`, `refuted` or `undecided`. A query is proved if it is `unsat`."""
+        verdict = self.report.verdict if self.report else None
+        return verdict if verdict in ("proved", "refuted") else "undecided"
 
 
 class _OutOfTime(BaseException):
     """Not an Exception, which the checker would turn into a verdict."""
 
 
+class _Judge:
+    """Runs the checker on certificates in memory, and keeps the files of the last one."""
+
+    def __init__(self, posed: Posed, path: Path, jobs: int, deadline: float) -> None:
+        self._posed, self._path, self._jobs, self._deadline = posed, path, jobs, deadline
+        self.seconds = 0.0
+        self.made: list[File] = []
+
+    def _watch(self, done: int, total: int) -> None:
+        if time.monotonic() > self._deadline:
+            raise _OutOfTime
+
+    def __call__(self, evidence: Sequence[Any], bulk: bytes) -> Report:
+        self.made = self._posed.certificate(evidence, bulk, self._path)
+        held = [*self.made, *self._posed.files.values()]
+        self.seconds -= time.process_time()
+        try:
+            report = check_certificate(
+                self.made[-1], held=held, jobs=self._jobs, progress=self._watch
+            )
+        finally:
+            self.seconds += time.process_time()
+        if report.verdict == "error":
+            raise BadInput(report.message)
+        return report
+
+
 def verify(
-    query: PathLike,
-    network: PathLike,
+    query: Spec,
+    network: AnyNetwork,
     output: PathLike | None = None,
     *,
     name: str = "",
     timeout: float = math.inf,
     jobs: int = 1,
     device: str = "auto",
+    input_shape: Sequence[int] | None = None,
+    cross_check: Sequence[str] = (),
 ) -> Answer:
-    """Decide whether some input satisfies the query. `timeout` covers the search and the check.
+    """Decide each constraint of a contract, or whether some input satisfies a VNN-LIB query.
 
-    `name`, if given, must be what a version 2 query calls the network.
+    `timeout` covers the search and the check. `name`, if given, must be what a version 2 query
+    calls the network. A module is exported for `input_shape`, by default one row. `cross_check`
+    names other solvers to ask afterwards.
     """
     if not timeout > 0 or not 1 <= jobs <= limits.JOBS:
         raise BadInput(f"the timeout must be positive, and the jobs from 1 to {limits.JOBS}")
-    deadline, started, checking = time.monotonic() + timeout, time.process_time(), 0.0
-
-    from nncert.claims.query import attempts
-    from nncert.models.onnx_files import load_network
-    from nncert.search.cases import Exhausted
-
-    loaded = load_network(read_file(network, limits.WEIGHT_BYTES))
-    files = {**loaded.files, "query": read_file(query, limits.QUERY_BYTES)}
-    claim = QueryClaim(loaded.network, files["query"])
-    if name and claim.query.network_name not in ("", name):
-        raise BadInput(
-            f"{query}: its network is {quoted(claim.query.network_name)}, not {quoted(name)}"
-        )
+    require_known(cross_check)
+    deadline, started = time.monotonic() + timeout, time.process_time()
     path = Path("cert.json" if output is None else output)
+    posed = pose(query, network, input_shape, path)
+    if name and posed.query and (called := posed.query.query.network_name) not in ("", name):
+        raise BadInput(f"{query}: its network is {quoted(called)}, not {quoted(name)}")
     if output is not None:
-        _prepare(path, files)
+        inputs = [x for x in (query, network) if isinstance(x, str | os.PathLike)]
+        inputs += [file.name for file in posed.files.values() if file not in posed.loaded.exported]
+        if path.suffix in (".msgpack", ".onnx"):
+            raise BadInput(f"{path}: name the JSON file; the others are written beside it")
+        for target in (path, path.with_suffix(".msgpack")):
+            prepare_file_path(target, *inputs)
 
-    def watch(done: int, total: int) -> None:
-        if time.monotonic() > deadline:
-            raise _OutOfTime
-
-    answer = Answer("unknown")
-    try:
-        for attempt in attempts(claim, device, deadline):
-            evidence: dict[str, Any] = {
-                "point": list(map(exactly, attempt.point)),
-                "bits": attempt.bits,
-            }
-            if not attempt.tree:
-                evidence = {"counterexample": evidence["point"]}
-            made = network_certificate(
-                files, [{"kind": claim.kind}], [evidence], attempt.tree, path
-            )
-            checking -= time.process_time()
-            try:
-                report = check_certificate(
-                    made[-1], held=[*made, *files.values()], jobs=jobs, progress=watch
-                )
-            finally:
-                checking += time.process_time()
-            if report.verdict == "error":
-                raise BadInput(report.message)
-            answer = Answer(
-                {"proved": "unsat", "refuted": "sat"}.get(report.verdict, "unknown"), report
-            )
-            if answer.word == "sat":
-                outputs = list(map(Fraction, report.claims[0].figures["outputs"]))
-                declared = list(claim.query.declared.values())
-                answer = answer._replace(declared=declared, values=[attempt.point, outputs])
-            if answer.word != "unknown":
-                if output is not None:
-                    write_files(path.parent, made)
-                break
-    except (Exhausted, _OutOfTime):
-        answer = Answer("timed-out" if time.monotonic() > deadline else "unknown")
+    judge = _Judge(posed, path, jobs, deadline)
+    if posed.query:
+        answer = _answer_query(posed.query, judge, device, deadline)
+    else:
+        answer = _answer_contract(posed, judge, device, deadline)
+    if output is not None and answer.word not in ("unknown", "timed-out"):
+        write_files(path.parent, judge.made)
     return answer._replace(
-        search_seconds=time.process_time() - started - checking, check_seconds=checking
+        search_seconds=time.process_time() - started - judge.seconds,
+        check_seconds=judge.seconds,
+        opinions=cross_checked(posed, answer.report, cross_check, timeout),
     )
 
 
-def _prepare(path: Path, files: Mapping[str, File]) -> None:
-    if path.suffix == ".msgpack":
-        raise BadInput(f"{path}: name the JSON file; the tree is written beside it")
-    for target in (path, path.with_suffix(".msgpack")):
-        prepare_file_path(target, *(file.name for file in files.values()))
+def _answer_query(claim: QueryClaim, judge: _Judge, device: str, deadline: float) -> Answer:
+    from nncert.claims.query import attempts
+    from nncert.search.cases import Exhausted
+
+    report = None
+    try:
+        for attempt in attempts(claim, device, deadline):
+            point = list(map(exactly, attempt.point))
+            tree = {"point": point, "bits": attempt.bits}
+            report = judge([tree if attempt.tree else {"counterexample": point}], attempt.tree)
+            if report.verdict == "proved":
+                return Answer("unsat", report)
+            if report.verdict == "refuted":
+                outputs = list(map(Fraction, report.claims[0].figures["outputs"]))
+                declared = list(claim.query.declared.values())
+                return Answer("sat", report, declared, [attempt.point, outputs])
+    except (Exhausted, _OutOfTime):
+        return Answer("timed-out" if time.monotonic() > deadline else "unknown")
+    return Answer("unknown", report)
+
+
+def _searches(posed: Posed, device: str, deadline: float) -> Iterator[Iterator[Attempt]]:
+    """All premises come first, so that a mistake is reported at once.
+
+    Each search gets an equal share of the time that is left when it begins.
+    """
+    from nncert.claims.constraint import Witness, attempts, premise_points
+    from nncert.search.cases import Exhausted
+
+    def share(parts: int) -> float:
+        return time.monotonic() + (deadline - time.monotonic()) * _SEARCH_SHARE / parts
+
+    claims = posed.constraints
+    premises: dict[int, list[Witness]] = {}
+    for number, claim in enumerate(claims):
+        with suppress(Exhausted):
+            premises[number] = premise_points(claim, device, share(2 * len(claims) - number))
+    for number, claim in enumerate(claims):
+        yield attempts(claim, premises.get(number), device, share(len(claims) - number))
+
+
+def _answer_contract(posed: Posed, judge: _Judge, device: str, deadline: float) -> Answer:
+    begun = [(search, next(search)) for search in _searches(posed, device, deadline)]
+    searches, best = [search for search, _ in begun], [attempt for _, attempt in begun]
+    while True:
+        ends = list(accumulate((len(attempt.branches) for attempt in best), initial=0))
+        evidence = [
+            attempt.evidence | ({"branches": ends[k : k + 2]} if attempt.branches else {})
+            for k, attempt in enumerate(best)
+        ]
+        try:
+            report = judge(evidence, b"".join(attempt.branches for attempt in best))
+        except _OutOfTime:  # only branches take long
+            best = [a._replace(evidence={}, branches=b"") if a.branches else a for a in best]
+            continue
+        if report.verdict != "rejected":
+            return Answer(report.verdict, report)
+        for k, finding in enumerate(report.claims):
+            if finding.verdict == "rejected":
+                best[k] = next(searches[k])

@@ -4,20 +4,17 @@ import io
 import random
 from fractions import Fraction
 
-import mpmath
 import msgpack
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import oracle
 from networks import random_classifier
 from nncheck.arithmetic.vectors import Interval
 from nncheck.errors import BadInput
 from nncheck.formats.msgpack import read_records
 from nncheck.models.network import Activation
 from nncheck.proofs.bounds import Bounds, Hints
-from nncheck.proofs.sigmoid_lines import line_below
 
 
 @settings(max_examples=40)
@@ -55,21 +52,6 @@ def test_every_bound_contains_sampled_values(seed, bits, radius):
                 assert inner.upper - inner.lower < 2**-200
                 assert outer.lower <= inner.upper
                 assert inner.lower <= outer.upper
-
-
-ends = st.one_of(st.floats(-40, 40), st.floats(-1, 1), st.sampled_from([0, -1e6, 1e6]))
-
-
-@settings(max_examples=300)
-@given(ends, ends, st.integers(0, 128))
-def test_lines_stay_below_the_sigmoid(a, b, hint):
-    lower, upper = sorted(int(end * 2**32) for end in (a, b))
-    slope, offset = line_below(lower, upper, hint, 128, 32)
-    touch = lower + (min(upper, 0) - lower) * hint // 128
-    for z in (touch, 0, *(lower + (upper - lower) * k // 8 for k in range(9))):
-        if lower <= z <= upper:
-            x = Fraction(z, 2**32)
-            assert (slope * x + offset) / 2**32 <= oracle.real(mpmath.sigmoid, x, 100)
 
 
 values = st.recursive(

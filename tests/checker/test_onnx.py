@@ -96,7 +96,7 @@ def max_pool(g):
 
 def curves(g):
     any_shape(g)
-    g(pick(g, "Sigmoid", "Tanh"), g("Mul", "x", pick(g, 1.0, 40.0)))
+    g(pick(g, "Sigmoid", "Tanh", "Softplus"), g("Mul", "x", pick(g, 1.0, 40.0)))
 
 
 def clip(g):
@@ -213,7 +213,9 @@ def test_typed_fields_and_a_dynamic_batch(kind):
 @pytest.mark.parametrize(
     ("build", "reason"),
     [
-        (lambda g: g("Softmax", "x"), "the node 'n0' (Softmax): this operator is not supported"),
+        (lambda g: g("Erf", "x"), "the node 'n0' (Erf): this operator is not supported"),
+        (lambda g: g("Relu", g("Softmax", "x")), "only as the graph's output"),
+        (lambda g: g("Softmax", "x", axis=0), "only one softmax over the whole output"),
         (lambda g: g("Relu", "x", domain="mine"), "(mine.Relu): this operator is not"),
         (lambda g: g("Relu", "x", slope=0.1), "the attribute 'slope' is not supported"),
         (lambda g: g("LeakyRelu", "x", alpha=1), "alpha has the wrong type"),

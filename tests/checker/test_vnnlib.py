@@ -7,7 +7,8 @@ import pytest
 
 from nncheck.errors import BadInput
 from nncheck.formats.files import File
-from nncheck.specs.vnnlib import Query, satisfied
+from nncheck.specs.formulas import satisfied
+from nncheck.specs.vnnlib import Query
 
 ONE = "(declare-const X_0 Real) (declare-const Y_0 Real)\n"
 TWO = "(vnnlib-version <2.0>) (declare-network f"
@@ -59,7 +60,7 @@ def test_version_two_counts_in_row_major_order():
 
 def test_comments_end_with_their_line():
     text = f"{ONE}; a\n(assert (<= X_0 1)) ; b\r\n(assert (<= X_0 2))"
-    assert read(gzip.compress(text.encode())).comparisons == 2
+    assert read(gzip.compress(text.encode())).naming.comparisons == 2
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 import nncert
 from nncert import outputs
 from nncert.circuits.files import load_circuit
-from nncert.claims import SEARCHES
+from nncert.claims.searches import SEARCHES
 from nncert.cli import main
 from nncert.models.folder import load_model, save_model
 from nncert.search.survey import Survey

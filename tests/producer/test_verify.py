@@ -13,9 +13,9 @@ import pytest
 
 import nncert
 from networks import Sketch, random_classifier
-from nncert.claims import query
 from nncert.cli import main
 from nncert.outputs import pin
+from nncert.search import problems
 from nncheck.formats.files import read_file
 from support import DATA, ROOT, expect, needs_data
 
@@ -32,7 +32,7 @@ def rows(folder):
 @pytest.mark.parametrize(("network", "spec", "limit", "expected"), rows(TRAPS))
 def test_traps(network, spec, limit, expected, branching, capsys, monkeypatch):
     if branching:
-        monkeypatch.setattr(query, "_TINY_WEIGHTS", -1)
+        monkeypatch.setattr(problems, "_TINY_WEIGHTS", -1)
     status = main(
         [
             "verify",
@@ -78,7 +78,7 @@ def test_branching_agrees_with_the_exact_search_near_the_boundary(inputs, seed, 
         unsafe = f"(or (and (>= Y_0 {middle}) (<= (+ Y_1 X_0 X_1) 99)) (>= Y_1 999))"
         spec, answers = write_query([0] * inputs, 2 / inputs, 2, unsafe), []
         for tiny in (10**6, -1):
-            monkeypatch.setattr(query, "_TINY_WEIGHTS", tiny)
+            monkeypatch.setattr(problems, "_TINY_WEIGHTS", tiny)
             answers.append(nncert.verify(spec, network, timeout=60))
         assert answers[0].word == answers[1].word in ("sat", "unsat")
         leaves = max(leaves, answers[1].report.claims[0].figures.get("leaves", 0))
@@ -87,14 +87,16 @@ def test_branching_agrees_with_the_exact_search_near_the_boundary(inputs, seed, 
     assert leaves >= 2
 
 
-@pytest.mark.parametrize("activation", ["Sigmoid", "Tanh"])
-def test_smooth_networks_are_decided_by_input_splits(activation):
+@pytest.mark.parametrize("activation", ["Sigmoid", "Tanh", "Softplus"])
+def test_cells_and_input_splits_agree_on_smooth_networks(activation, monkeypatch):
     network, lower, upper = dense(2, 0, activation), -16.0, 16.0
-    for _ in range(9):
-        middle = (lower + upper) / 2
-        word = nncert.verify(
-            write_query([0, 0], 2, 2, f"(>= Y_0 {middle})"), network, timeout=60
-        ).word
+    for _ in range(8):
+        middle, words = (lower + upper) / 2, set()
+        for tiny in (10**6, -1):
+            monkeypatch.setattr(problems, "_TINY_WEIGHTS", tiny)
+            spec = write_query([0, 0], 2, 2, f"(>= Y_0 {middle})")
+            words.add(nncert.verify(spec, network, timeout=60).word)
+        (word,) = words
         assert word in ("sat", "unsat")
         lower, upper = (middle, upper) if word == "sat" else (lower, middle)
     assert -16 < lower < upper < 16
@@ -175,7 +177,7 @@ def mutated(value, draw):
 
 @pytest.mark.parametrize("inputs", [2, 17])
 def test_no_mutated_tree_proves_a_query_that_has_a_solution(inputs, monkeypatch):
-    monkeypatch.setattr(query, "_TINY_WEIGHTS", -1)
+    monkeypatch.setattr(problems, "_TINY_WEIGHTS", -1)
     network, lower, upper, draw = dense(inputs, 2), -64.0, 64.0, random.Random(0)
     for _ in range(12):
         middle = (lower + upper) / 2

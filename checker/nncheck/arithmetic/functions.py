@@ -1,4 +1,4 @@
-"""exp, the logistic function and the normal distribution, in fixed point with proved errors.
+"""exp, logistic, softplus and the normal distribution, in fixed point with proved errors.
 
 An integer v stands for v / 2^bits. Errors are counted in units of 2^-bits.
 """
@@ -15,6 +15,7 @@ _GUARD = 40
 """Extra bits for table entries. No series has 2^20 terms, so its error is below 2^-20 units."""
 EXP_ERROR = 10
 LOGISTIC_ERROR = EXP_ERROR + 1
+SOFTPLUS_ERROR = EXP_ERROR + 2
 NORMAL_ERROR = 8
 
 
@@ -90,6 +91,19 @@ def logistic(values: Sequence[int], bits: int) -> list[int]:
     unit = 1 << bits
     halves = [(unit << bits) // (unit + e) for e in exp_negative(list(map(abs, values)), bits)]
     return [h if v >= 0 else unit - h for v, h in zip(values, halves, strict=True)]
+
+
+def _log_one_plus(e: int, bits: int) -> int:
+    """Within 2 units, as 2 atanh(t) = 2 sum t^(2k+1) / (2k+1) with t = e / (2 + e) < 1/2."""
+    bottom = (2 << bits) + e
+    first = (2 * e << bits + _GUARD) // bottom
+    return _series(first, lambda k: (e * e * (2 * k - 1), bottom**2 * (2 * k + 1))) >> _GUARD
+
+
+def softplus(values: Sequence[int], bits: int) -> list[int]:
+    """max(x, 0) + log(1 + exp(-|x|)) within SOFTPLUS_ERROR units: log(1 + e) is 1-Lipschitz."""
+    pairs = zip(values, exp_negative(list(map(abs, values)), bits), strict=True)
+    return [max(v, 0) + _log_one_plus(e, bits) for v, e in pairs]
 
 
 @cache

@@ -47,10 +47,16 @@ def parse_certificate(file: File) -> Certificate:
     if "note" in top:
         top["note"].text()  # for people who open the file; never printed and never hashed
     if "network" in top["statement"].entries():
-        statement = top["statement"].record("network", "claims")
+        statement = top["statement"].record("network", "claims", optional=["contract"])
         key, most = "network", limits.IMAGES
         data = [role for role in statement[key].entries() if role.startswith(EXTERNAL)]
-        pinned = statement[key].record("onnx", optional=["query", *data[: limits.EXTERNAL_FILES]])
+        if "layers" in statement[key].entries():
+            pinned = statement[key].record("layers", optional=["query"])
+            del pinned["layers"]
+        else:
+            pinned = statement[key].record(
+                "onnx", optional=["query", *data[: limits.EXTERNAL_FILES]]
+            )
     else:
         statement = top["statement"].record("model", "task", "claims", optional=["circuit"])
         key, most = "model", limits.CLAIMS
@@ -62,7 +68,7 @@ def parse_certificate(file: File) -> Certificate:
     evidence = top["evidence"].items(length=len(claims))
 
     hashes = {role: {"sha256": pin.sha256} for role, pin in pins.items()}
-    hashed = {**top["statement"].value, key: hashes}
+    hashed = {**top["statement"].value, key: statement[key].value | hashes}
     canonical = json.dumps(hashed, sort_keys=True, separators=(",", ":"))
     return Certificate(
         file,

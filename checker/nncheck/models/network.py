@@ -7,6 +7,7 @@ from fractions import Fraction
 from functools import reduce
 from typing import NamedTuple
 
+from nncheck.arithmetic.curves import Curve
 from nncheck.arithmetic.linear_maps import LinearMap
 from nncheck.arithmetic.vectors import EXACT, Vector, add
 from nncheck.models.activations import leaky_relu
@@ -23,6 +24,15 @@ class Affine(NamedTuple):
     terms: Sequence[tuple[int, LinearMap]]
     bias: Vector
 
+    def row(self, j: int) -> dict[tuple[int, int], Fraction]:
+        """The weights of one neuron by (layer, neuron), if they are rational."""
+        weights: dict[tuple[int, int], Fraction] = {}
+        for source, linear in self.terms:
+            scale = Fraction(linear.factors[j].ratio if linear.factors else 1, linear.denominator)
+            for i, weight in zip(*linear.rows[j], strict=True):
+                weights[source, i] = weights.get((source, i), 0) + scale * weight
+        return weights
+
 
 class Rectifier(NamedTuple):
     """z above zero, and slope * z below."""
@@ -32,14 +42,13 @@ class Rectifier(NamedTuple):
     slope: Fraction
 
 
-class Sigmoid(NamedTuple):
-    """1 / (1 + exp(-z))."""
-
+class Smooth(NamedTuple):
     size: int
     source: int
+    curve: Curve
 
 
-Activation = Rectifier | Sigmoid
+Activation = Rectifier | Smooth
 Layer = Input | Affine | Activation
 
 
@@ -56,9 +65,11 @@ class Network(NamedTuple):
     layers: Sequence[Layer]
     output_shape: tuple[int, ...] = ()
     """As a file gives it."""
+    softmax: bool = False
+    """Whether the output is instead the softmax of the last layer."""
 
     def with_margins(self, label: int) -> Network:
-        """One more layer: the label's output minus each other one, in order."""
+        """One more layer: the label's output minus each other one. A softmax keeps their signs."""
         size = self.layers[-1].size
         rows = [((label, rival), (1, -1)) for rival in range(size) if rival != label]
         terms = [(len(self.layers) - 1, LinearMap(rows, size))]
@@ -66,13 +77,15 @@ class Network(NamedTuple):
         return Network(self.input_shape, [*self.layers, margins])
 
     def is_rational(self) -> bool:
-        if any(isinstance(layer, Sigmoid) for layer in self.layers):
-            return False
+        """Whether the last layer is a piecewise-linear function with rational coefficients."""
+        return self.has_rational_weights() and not any(isinstance(x, Smooth) for x in self.layers)
+
+    def has_rational_weights(self) -> bool:
         affine = [layer for layer in self.layers if isinstance(layer, Affine)]
         return all(linear.is_rational for layer in affine for _, linear in layer.terms)
 
     def exact(self, x: Vector) -> Vector:
-        """The output of a rational network at an exact point."""
+        """The last layer of a rational network at an exact point."""
         values = [x]
         for layer in self.layers[1:]:
             if isinstance(layer, Affine):
@@ -81,3 +94,20 @@ class Network(NamedTuple):
             elif isinstance(layer, Rectifier):
                 values.append(leaky_relu(values[layer.source], layer.slope))
         return values[-1]
+
+
+def leading_to(layers: Sequence[Layer], last: int) -> list[Layer]:
+    """The input, and just the layers that one layer needs, numbered anew."""
+    needed = {0, last}
+    for index in range(last, 0, -1):
+        if index in needed:
+            needed.update(sources(layers[index]))
+    numbers = {index: number for number, index in enumerate(sorted(needed))}
+    kept = []
+    for layer in map(layers.__getitem__, numbers):
+        if isinstance(layer, Affine):
+            layer = layer._replace(terms=[(numbers[s], linear) for s, linear in layer.terms])
+        elif isinstance(layer, Activation):
+            layer = layer._replace(source=numbers[layer.source])
+        kept.append(layer)
+    return kept

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import partial
+from functools import cache, partial
 
+from nncheck.arithmetic.curves import Curve
 from nncheck.arithmetic.vectors import Interval
 from nncheck.errors import Rejected
-from nncheck.models.network import Affine, Network, Rectifier
+from nncheck.models.network import Affine, Network, Rectifier, Smooth
 from nncheck.specs.constraints import Conjunction, Constraint, Disjunction, Number, System, Variable
 
 
-def _name(layer: int, neuron: int) -> str:
+def neuron_name(layer: int, neuron: int) -> str:
     return f"v{layer}[{neuron}]" if layer else f"X_{neuron}"
 
 
@@ -46,35 +48,82 @@ def _rectifier(y: str, z: str, slope: Fraction, known: Variable) -> Conjunction:
     return Conjunction(facts, {f"sign {y}": partial(_pieces, y, z, slope)})
 
 
-def network_system(network: Network, ranges: Callable[[int], Sequence[Interval]] | None) -> System:
-    """Every input whose neurons keep to the ranges satisfies it, with its outputs as Y_j."""
-    if not network.is_rational():
-        raise Rejected("an exact leaf needs a network of rational operations")
+def _cut(lower: int | None, upper: int | None, bits: int) -> int | None:
+    """Any point would be sound. Cells grow away from zero, where the curves are nearly straight.
+
+    There is none where lines are as close to the curve as rounding lets them be.
+    """
+    if lower is not None and upper is not None and upper - lower < 1 << bits // 2:
+        return 0 if lower < 0 < upper else None
+    if upper is not None and upper <= 0:
+        mirrored = _cut(-upper, None if lower is None else -lower, bits)
+        return None if mirrored is None else -mirrored
+    if lower is None or lower < 0:
+        return 0
+    if lower > bits << bits:
+        return None
+    farthest = 2 * lower + (2 << bits)
+    return farthest if upper is None else min(farthest, (lower + upper) // 2)
+
+
+def _cell(
+    y: str, z: str, curve: Curve, lower: int | None, upper: int | None, bits: int
+) -> Conjunction:
+    """What holds while z is in a range, and the split of that range in two."""
+    unit, facts = 1 << bits, {}
+    for name, (side, slope, offset, strict) in curve.lines(lower, upper, bits).items():
+        terms = {y: Fraction(-side), z: Fraction(side * slope, unit)}
+        bound = Fraction(-side * offset, unit)
+        facts[f"{name} {y}"] = Constraint(terms, "<" if strict else "<=", bound)
+    for name, sign, end in (("from", -1, lower), ("to", 1, upper)):
+        if end is not None:
+            facts[f"{name} {y}"] = Constraint({z: sign}, "<=", Fraction(sign * end, unit))
+    if (cut := _cut(lower, upper, bits)) is None:
+        return Conjunction(facts)
+    ends = {"lower": (lower, cut), "upper": (cut, upper)}
+    halves = cache(lambda: {label: _cell(y, z, curve, *e, bits) for label, e in ends.items()})
+    return Conjunction(facts, {f"cell {y}": halves})
+
+
+def _smooth(y: str, z: str, curve: Curve, known: Variable, bits: int) -> Conjunction:
+    lower = None if known.lower is None else math.floor(known.lower * (1 << bits))
+    upper = None if known.upper is None else math.ceil(known.upper * (1 << bits))
+    return _cell(y, z, curve, lower, upper, bits)
+
+
+def network_system(
+    network: Network, ranges: Callable[[int], Sequence[Interval]] | None, bits: int
+) -> System:
+    """Every input whose neurons keep to the ranges satisfies it, with its last layer as Y_j."""
+    if not network.has_rational_weights():
+        raise Rejected("an exact leaf needs a network with rational weights")
     variables: dict[str, Variable] = {}
     facts: dict[str, Constraint] = {}
     signs: dict[str, Disjunction] = {}
     for index, layer in enumerate(network.layers):
         known = [Variable(*ends) for ends in ranges(index)] if ranges else [Variable()] * layer.size
         for j, variable in enumerate(known):
-            y = _name(index, j)
-            variables[y] = variable
-            if isinstance(layer, Rectifier):
-                z = _name(layer.source, j)
-                unit = _rectifier(y, z, layer.slope, variables[z])
+            y = neuron_name(index, j)
+            variables[y], (lower, upper, _) = variable, variable
+            if lower is not None and upper is not None and lower > upper:
+                variables[y], facts["reversed"] = Variable(), Constraint({}, "<=", upper - lower)
+            if isinstance(layer, Rectifier | Smooth):
+                z = neuron_name(layer.source, j)
+                if isinstance(layer, Rectifier):
+                    unit = _rectifier(y, z, layer.slope, variables[z])
+                else:
+                    unit = _smooth(y, z, layer.curve, variables[z], bits)
                 facts |= unit.constraints
                 signs |= unit.disjunctions
             elif isinstance(layer, Affine):
                 terms: dict[str, Number] = {y: 1}
-                for source, linear in layer.terms:
-                    scale = Fraction(
-                        linear.factors[j].ratio if linear.factors else 1, linear.denominator
-                    )
-                    for i, weight in zip(*linear.rows[j], strict=True):
-                        terms[_name(source, i)] = terms.get(_name(source, i), 0) - scale * weight
+                terms |= {neuron_name(*neuron): -weight for neuron, weight in layer.row(j).items()}
                 facts[y] = Constraint(
                     terms, "==", Fraction(layer.bias.values[j], layer.bias.denominator)
                 )
     for j in range(network.layers[-1].size):
         variables[f"Y_{j}"] = Variable()
-        facts[f"Y_{j}"] = Constraint({f"Y_{j}": 1, _name(len(network.layers) - 1, j): -1}, "==")
+        facts[f"Y_{j}"] = Constraint(
+            {f"Y_{j}": 1, neuron_name(len(network.layers) - 1, j): -1}, "=="
+        )
     return System(variables, Conjunction(facts, signs))

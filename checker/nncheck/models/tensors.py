@@ -9,11 +9,21 @@ from itertools import zip_longest
 from typing import NamedTuple, NoReturn
 
 from nncheck import limits
+from nncheck.arithmetic.curves import SIGMOID, Curve
 from nncheck.arithmetic.linear_maps import Factor, LinearMap, Row
 from nncheck.arithmetic.vectors import Vector, add, concatenate
 from nncheck.errors import BadInput
 from nncheck.formats.onnx import Constant, Shape, require_size
-from nncheck.models.network import Activation, Affine, Input, Layer, Network, Rectifier, sources
+from nncheck.models.network import (
+    Activation,
+    Affine,
+    Input,
+    Layer,
+    Network,
+    Rectifier,
+    Smooth,
+    leading_to,
+)
 
 NOWHERE = -1
 """In a list of places, a zero that is read from no element."""
@@ -40,6 +50,7 @@ class Builder:
         self.input = Variable(shape, kind, 0)
         self.place = ""
         """The node that is being read, for messages."""
+        self.ends_in_softmax = False
         self._layers: list[Layer] = [Input(math.prod(shape))]
         self._work = 0
 
@@ -91,9 +102,20 @@ class Builder:
         return Constant(shape, kind, values)
 
     def rectified(self, x: Tensor, slope: Fraction) -> Variable:
-        return self.activated(x, lambda size, source: Rectifier(size, source, slope))
+        return self._activated(x, lambda size, source: Rectifier(size, source, slope))
 
-    def activated(self, x: Tensor, activation: Callable[[int, int], Activation]) -> Variable:
+    def curved(self, x: Tensor, curve: Curve) -> Variable:
+        return self._activated(x, lambda size, source: Smooth(size, source, curve))
+
+    def tanh(self, x: Tensor) -> Tensor:
+        """2 * sigmoid(2x) - 1."""
+        doubled = self.times(self.curved(self.times(x, Fraction(2)), SIGMOID), Fraction(2))
+        return self.shifted(doubled, Fraction(-1))
+
+    def shifted(self, x: Tensor, number: Fraction) -> Tensor:
+        return self.added(x, Constant((), x.kind, Vector.of([number])))
+
+    def _activated(self, x: Tensor, activation: Callable[[int, int], Activation]) -> Variable:
         if not isinstance(x, Variable):
             self.fail("its input is a constant")
         self.spend(x.shape)
@@ -171,6 +193,17 @@ class Builder:
     def times(self, x: Tensor, number: Fraction) -> Tensor:
         return x if number == 1 else self.scaled(x, [Factor(number)] * math.prod(x.shape))
 
+    def weighted(self, parts: Sequence[tuple[Tensor, Fraction]]) -> Tensor:
+        """A sum of multiples of layers that have one shape, as one layer."""
+        shape, kind, terms = parts[0][0].shape, parts[0][0].kind, []
+        for x, number in parts:
+            if not isinstance(x, Variable):
+                self.fail("its input is a constant")
+            self.spend(shape)
+            rows = [((j,), (number.numerator,)) for j in range(math.prod(shape))]
+            terms.append((x.layer, LinearMap(rows, len(rows), number.denominator)))
+        return self._append(shape, kind, Affine(len(rows), terms, _zeros(len(rows))))
+
     def joined(self, parts: Sequence[Tensor], axis: int) -> Tensor:
         """The sum of the parts, each padded with zeros to the whole."""
         rest = {(len(p.shape), p.shape[:axis], p.shape[axis + 1 :]) for p in parts}
@@ -191,22 +224,12 @@ class Builder:
         return result or parts[0]
 
     def finished(self, output: Variable) -> Network:
-        """With just the layers that the output needs."""
-        needed = {0, output.layer}
-        for index in range(output.layer, 0, -1):
-            if index in needed:
-                needed.update(sources(self._layers[index]))
-        numbers = {index: number for number, index in enumerate(sorted(needed))}
-        layers, self._work = [], 0  # layers may share a map, and each of them costs
-        for layer in map(self._layers.__getitem__, numbers):
+        layers, self._work = leading_to(self._layers, output.layer), 0
+        for layer in layers:  # they may share a map, and each of them costs
             if isinstance(layer, Affine):
                 self._work += sum(len(row[0]) for _, linear in layer.terms for row in linear.rows)
                 self.spend(())
-                layer = layer._replace(terms=[(numbers[s], linear) for s, linear in layer.terms])
-            elif isinstance(layer, Activation):
-                layer = layer._replace(source=numbers[layer.source])
-            layers.append(layer)
-        return Network(self.input.shape, layers, output.shape)
+        return Network(self.input.shape, layers, output.shape, self.ends_in_softmax)
 
 
 def _zeros(size: int) -> Vector:

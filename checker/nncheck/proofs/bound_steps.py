@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from nncheck import limits
+from nncheck.arithmetic.curves import HINT_STEPS
 from nncheck.errors import Rejected
 from nncheck.formats.fields import Field
 from nncheck.models.network import Activation, Network
-from nncheck.proofs.bounds import HINT_STEPS, Bounds, Hints
+from nncheck.proofs.bounds import Bounds, Hints
 
 
 def _neurons(field: Field, size: int) -> list[int]:

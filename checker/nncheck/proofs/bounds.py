@@ -18,16 +18,14 @@ from functools import lru_cache
 from operator import add, mul, sub
 from typing import NamedTuple
 
-from nncheck.arithmetic.functions import LOGISTIC_ERROR, logistic
+from nncheck.arithmetic.curves import ABOVE, BELOW, HINT_STEPS
 from nncheck.arithmetic.linear_maps import Forms, products
 from nncheck.arithmetic.vectors import Interval, ceil_div
 from nncheck.errors import Imprecise
-from nncheck.models.network import Affine, Network, Rectifier, Sigmoid
-from nncheck.proofs.sigmoid_lines import line_below
+from nncheck.models.network import Affine, Network, Rectifier, Smooth
 
 PRECISIONS = (32, 40, 64, 128, 256, 1024)
 POINT_PRECISIONS = PRECISIONS[2:]
-HINT_STEPS = 128
 _VALUE_BITS = 4096
 
 
@@ -39,7 +37,7 @@ class Range(NamedTuple):
 class Hints(NamedTuple):
     """For each form, a number from 0 to HINT_STEPS for each of some neurons of an activation.
 
-    It picks a slope between those of a rectifier's two pieces, or the place of a sigmoid's tangent.
+    It picks a slope between those of a rectifier's two pieces, or the place of a curve's tangent.
     """
 
     neurons: Sequence[int]
@@ -134,9 +132,9 @@ class Bounds:
                 self._ranges.append(self._affine_range(len(self._ranges), layer))
             elif isinstance(layer, Rectifier):
                 self._ranges.append(self._rectifier_range(layer))
-            elif isinstance(layer, Sigmoid):  # it rises
-                lower, upper = (logistic(ends, self._bits) for ends in self._ranges[layer.source])
-                error = LOGISTIC_ERROR
+            elif isinstance(layer, Smooth):  # it rises
+                values, error = layer.curve.values, layer.curve.error
+                lower, upper = (values(ends, self._bits) for ends in self._ranges[layer.source])
                 self._ranges.append(Range([v - error for v in lower], [v + error for v in upper]))
             lower, upper = self._ranges[-1]
             if max(max(upper), -min(lower)).bit_length() > _VALUE_BITS:
@@ -210,8 +208,8 @@ class Bounds:
             elif isinstance(layer, Rectifier):
                 traded, constants = self._relax(layer, forms, hints.get(index))
                 earlier.append((layer.source, traded))
-            elif isinstance(layer, Sigmoid):
-                traded, constants = self._relax_sigmoid(layer, forms, hints.get(index))
+            elif isinstance(layer, Smooth):
+                traded, constants = self._relax_smooth(layer, forms, hints.get(index))
                 earlier.append((layer.source, traded))
             else:
                 constants = _least_values(forms, self._ranges[index])
@@ -263,29 +261,21 @@ class Bounds:
             rows.append(_taken(row, right) + [row[place] * p // q for place in left] + new)
         return Forms(_taken(forms.support, right + left + both), rows), constants
 
-    def _relax_sigmoid(
-        self, layer: Sigmoid, forms: Forms, hints: Hints | None
+    def _relax_smooth(
+        self, layer: Smooth, forms: Forms, hints: Hints | None
     ) -> tuple[Forms, list[int]]:
-        """A positive term takes a line below. A negative one does too, as f(z) = 1 - f(-z)."""
+        """A positive term takes a line below the curve, and a negative one a line above."""
         lower, upper = (_taken(ends, forms.support) for ends in self._ranges[layer.source])
         column = {neuron: place for place, neuron in enumerate(hints.neurons)} if hints else {}
         columns = [column.get(neuron, -1) for neuron in forms.support]
-        bits, loss, rows, constants = (
-            self._bits,
-            self._rounding_loss(layer.source, forms.support),
-            [],
-            [],
-        )
+        bits, line, rows, constants = self._bits, layer.curve.line, [], []
+        loss = self._rounding_loss(layer.source, forms.support)
         for number, row in enumerate(forms.rows):
             hint, new, constant = hints.rows[number] if hints else b"", [], loss
             for a, at, low, high in zip(row, columns, lower, upper, strict=True):
-                k = hint[at] if at >= 0 else 0
-                if a >= 0:
-                    slope, offset = line_below(low, high, k, HINT_STEPS, bits)
-                    constant += a * offset
-                else:
-                    slope, offset = line_below(-high, -low, k, HINT_STEPS, bits)
-                    constant += a * ((1 << bits) - offset)
+                side = BELOW if a >= 0 else ABOVE
+                slope, offset = line(side, low, high, hint[at] if at >= 0 else 0, bits)
+                constant += a * offset
                 new.append(a * slope >> bits)
             rows.append(new)
             constants.append(constant)

@@ -25,7 +25,7 @@ from nncheck.proofs.bound_steps import Steps, read_hints
 from nncheck.proofs.bounds import Bounds
 from nncheck.proofs.tree import check_infeasible
 from nncheck.specs.constraints import Conjunction, System
-from nncheck.specs.vnnlib import input_box, on_one_input
+from nncheck.specs.formulas import input_box, on_one_input
 
 MULTIPLIER_UNIT = 2**20
 _SHARES_EACH = 16
@@ -74,7 +74,7 @@ class Branch:
 
     def system(self) -> System:
         ranges = self.bounds().intervals if self._bounds or self._box() else None
-        variables, formula = network_system(self._network, ranges)
+        variables, formula = network_system(self._network, ranges, self._bits)
         return System(variables, formula.extended(self.scope))
 
     def require_empty(self, field: Field) -> None:
@@ -185,13 +185,13 @@ def check_branches(
     root: Branch,
     bulk: BinaryIO,
     name: str,
-    size: int,
+    span: tuple[int, int],
     share: Share,
     tick: Callable[[int], None],
 ) -> Checked:
     """Raise Rejected unless this share of the tree passes."""
-    top = hashlib.sha256()
-    stack, leaves, small = [_Pending(lambda: root, 0, size, share.workers == 1)], 0, 0
+    top, size = hashlib.sha256(), span[1] - span[0]
+    stack, leaves, small = [_Pending(lambda: root, *span, share.workers == 1)], 0, 0
     while stack:
         later, start, stop, mine = stack.pop()
         if not mine and stop - start <= size // (_SHARES_EACH * share.workers):

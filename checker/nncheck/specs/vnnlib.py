@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Mapping
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -13,13 +12,11 @@ from nncheck.errors import BadInput, quoted
 from nncheck.formats.fields import parse_rational
 from nncheck.formats.files import File, decompressed
 from nncheck.formats.sexpressions import Expression, parse_expressions
-from nncheck.specs.constraints import Conjunction, Constraint, Disjunction, Number
+from nncheck.specs.constraints import Conjunction
+from nncheck.specs.formulas import CONSTANT, Naming, Sum, added, all_of, at_most_zero, minus
 
 _FLAT = re.compile(r"([XY])_(0|[1-9][0-9]{0,8})")
 _INDEXED = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)?(?:\[([0-9,\s]{0,80})\])?")
-_CONSTANT = ""
-Sum = dict[str, Fraction]
-"""Coefficients by variable, and the constant under the empty name."""
 
 
 class Declared(NamedTuple):
@@ -42,7 +39,7 @@ class Query:
         self.source, self.version, self.network_name = file.name, 1, ""
         self.declared: dict[str, Declared] = {}
         self._flat: set[str] = set()
-        self.comparisons = self.disjunctions = self._terms = 0
+        self.naming, self._terms = Naming(), 0
         parts = []
         for number, command in enumerate(parse_expressions(text, file.name)):
             if command.head == "assert" and len(command.items) == 2:
@@ -61,7 +58,7 @@ class Query:
                 )
         if not parts:
             raise BadInput(f"{file.name}: it asserts nothing")
-        self.formula = _all_of(parts)
+        self.formula = all_of(parts)
         for side in "XY" if self.version == 1 else "":
             count = sum(name[0] == side for name in self._flat)
             if any(f"{side}_{index}" not in self._flat for index in range(count)):
@@ -128,7 +125,7 @@ class Query:
             return {self._variable(term): Fraction(1)}
         if term.word:
             try:
-                return {_CONSTANT: parse_rational(term.word.replace("/", " / "))}
+                return {CONSTANT: parse_rational(term.word.replace("/", " / "))}
             except ValueError as problem:
                 term.fail(str(problem))
         if term.head not in ("+", "-", "*", "/") or len(term.items) < 2 + (term.head == "/"):
@@ -136,17 +133,17 @@ class Query:
         total, *rest = map(self._sum, term.items[1:])
         self._spend(term, total, *rest)
         if term.head == "-" and not rest:
-            return _added({}, total, -1)
+            return added({}, total, -1)
         for other in rest:
             if term.head in "+-":
-                _added(total, other, 1 if term.head == "+" else -1)
+                added(total, other, 1 if term.head == "+" else -1)
             else:
                 total, other = (other, total) if term.head == "*" and any(other) else (total, other)
-                factor = other.get(_CONSTANT, Fraction(0))
+                factor = other.get(CONSTANT, Fraction(0))
                 if any(other) or (term.head == "/" and not factor):
                     term.fail("it is not linear, or divides by zero")
                 self._spend(term, total)
-                total = _added({}, total, factor if term.head == "*" else 1 / factor)
+                total = added({}, total, factor if term.head == "*" else 1 / factor)
             sizes = (
                 max(total[n].denominator, abs(total[n].numerator))
                 for n in (other if term.head in "+-" else total)
@@ -156,26 +153,13 @@ class Query:
         return total
 
     def _at_most(self, left: Sum, right: Sum, strict: bool) -> Conjunction:
-        terms = _added(dict(left), right, -1)
-        bound = -terms.pop(_CONSTANT, Fraction(0))
-        self.comparisons += 1
-        used = {name: coefficient for name, coefficient in terms.items() if coefficient}
-        return Conjunction(
-            {f"c{self.comparisons}": Constraint(used, "<" if strict else "<=", bound)}
-        )
-
-    def _any_of(self, cases: list[Conjunction]) -> Conjunction:
-        if len(cases) == 1:
-            return cases[0]
-        self.disjunctions += 1
-        labelled = {str(number): case for number, case in enumerate(cases, 1)}
-        return Conjunction({}, {f"d{self.disjunctions}": lambda: labelled})
+        return self.naming.comparison(at_most_zero(minus(left, right), strict))
 
     def _comparison(self, operator: str, left: Sum, right: Sum, holds: bool) -> Conjunction:
         if operator in ("=", "==", "!="):
             equal = holds == (operator != "!=")
             sides = [self._at_most(left, right, not equal), self._at_most(right, left, not equal)]
-            return _all_of(sides) if equal else self._any_of(sides)
+            return all_of(sides) if equal else self.naming.any_of(sides)
         if operator.startswith(">") == holds:
             left, right = right, left
         return self._at_most(left, right, operator.endswith("=") != holds)
@@ -201,7 +185,7 @@ class Query:
             formula.fail(
                 f"expected and, or, not or a comparison, found {quoted(head or formula.word)}"
             )
-        return _all_of(parts) if conjoined else self._any_of(parts)
+        return all_of(parts) if conjoined else self.naming.any_of(parts)
 
 
 def _indexed(word: Expression) -> tuple[str, tuple[int, ...]]:
@@ -212,49 +196,3 @@ def _indexed(word: Expression) -> tuple[str, tuple[int, ...]]:
     if not match or not all(text.isdigit() for text in numbers):
         word.fail(f"{quoted(word.word)} is not a name with indices")
     return match[1] or "", tuple(map(int, numbers))
-
-
-def _added(total: Sum, other: Sum, factor: Number) -> Sum:
-    for name, coefficient in other.items():
-        total[name] = total.get(name, 0) + coefficient * factor
-    return total
-
-
-def _all_of(parts: list[Conjunction]) -> Conjunction:
-    constraints: dict[str, Constraint] = {}
-    disjunctions: dict[str, Disjunction] = {}
-    for part in parts:
-        constraints |= part.constraints
-        disjunctions |= part.disjunctions
-    return Conjunction(constraints, disjunctions)
-
-
-def satisfied(formula: Conjunction, test: Callable[[Constraint], bool]) -> bool:
-    """Whether the formula holds, if `test` says which comparisons do."""
-    return all(map(test, formula.constraints.values())) and all(
-        any(satisfied(case, test) for case in cases().values())
-        for cases in formula.disjunctions.values()
-    )
-
-
-def reads_output(constraint: Constraint) -> bool:
-    return any(name[0] == "Y" for name in constraint.terms)
-
-
-def on_one_input(constraint: Constraint) -> bool:
-    return len(constraint.terms) == 1 and min(constraint.terms)[0] == "X"
-
-
-def input_box(
-    constraints: Mapping[str, Constraint], size: int
-) -> tuple[list[Fraction | None], list[Fraction | None]]:
-    """The closed ranges that constraints on single inputs give. None is unbounded."""
-    lower: list[Fraction | None] = [None] * size
-    upper = list(lower)
-    for terms, _, bound in filter(on_one_input, constraints.values()):
-        ((name, coefficient),) = terms.items()
-        index, end = int(name[2:]), Fraction(bound) / coefficient
-        ends, tighter = (upper, min) if coefficient > 0 else (lower, max)
-        known = ends[index]
-        ends[index] = end if known is None else tighter(known, end)
-    return lower, upper

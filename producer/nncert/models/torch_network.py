@@ -12,8 +12,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from nncert.models.torch_curves import curve_values
 from nncheck.arithmetic.linear_maps import LinearMap
-from nncheck.models.network import Activation, Affine, Network, Rectifier, Sigmoid
+from nncheck.models.network import Activation, Affine, Network, Rectifier, Smooth
 
 
 class _SparseProduct(torch.autograd.Function):
@@ -116,7 +117,7 @@ class TorchNetwork:
         return sorted({layer.source for layer in self.layers if isinstance(layer, Activation)})
 
     def curved(self, index: int) -> bool:
-        return any(isinstance(layer, Sigmoid) and layer.source == index for layer in self.layers)
+        return any(isinstance(layer, Smooth) and layer.source == index for layer in self.layers)
 
     def unstable(self, index: int, lower: Tensor, upper: Tensor) -> Tensor:
         """The neurons of a layer on whose ranges its activation is not linear."""
@@ -130,8 +131,8 @@ class TorchNetwork:
         for index, layer in enumerate(self.layers[1:], 1):
             if isinstance(layer, Rectifier):
                 values.append(functional.leaky_relu(values[layer.source], float(layer.slope)))
-            elif isinstance(layer, Sigmoid):
-                values.append(values[layer.source].sigmoid())
+            elif isinstance(layer, Smooth):
+                values.append(curve_values(layer.curve, values[layer.source]))
             else:
                 parts = (linear.forward(values[source]) for source, linear in self.terms[index])
                 values.append(sum(parts, self.biases[index]))

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import json
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
 
-from nncert.outputs import prepare_file_path, write_file
+from nncert.outputs import write_file
+from nncert.report import terminal
 from nncert.verifying import Answer
 from nncheck.arithmetic.decimals import below, round_down
 from nncheck.formats.fields import Field
 from nncheck.formats.onnx import NEWEST_OPSET
 from nncheck.models.operators import OPERATORS
+from nncheck.printing import theorem
 
 _GRACE = 3
 _CAPABILITIES = {
@@ -45,7 +48,8 @@ def _decimal(number: Fraction) -> str:
     return figures + "0" * figures.endswith(".") + marker + exponent
 
 
-def show(answer: Answer, result: Path | None) -> None:
+def show(answer: Answer, result: Path | None, as_json: bool) -> None:
+    """A contract gets its theorem. For a query, only the standard's lines go to stdout."""
     lines, pairs = [answer.word], []
     for side, (name, shape), values in zip("XY", answer.declared, answer.values, strict=False):
         texts = list(map(_decimal, values))
@@ -55,21 +59,28 @@ def show(answer: Answer, result: Path | None) -> None:
         word = "timeout" if answer.word == "timed-out" else answer.word
         assignment = "(" + "\n ".join(pairs) + ")\n" if pairs else ""
         write_file(result, f"{word}\n{assignment}".encode("ascii"))
-    print("\n".join(lines), flush=True)
+    if as_json:
+        report = answer.report.as_json() if answer.report else {}
+        words = {"answer": answer.word, "verdict": answer.verdict}
+        print(json.dumps(report | words | terminal.as_json(answer.opinions)), flush=True)
+    elif answer.report and answer.word == answer.report.verdict:
+        print(theorem(answer.report))
+        terminal.show_opinions(answer.opinions)
+    else:
+        print("\n".join(lines), flush=True)
+        terminal.show_opinions(answer.opinions, sys.stderr)
     print(
         f"search {answer.search_seconds:.2f} s, check {answer.check_seconds:.2f} s", file=sys.stderr
     )
 
 
 @contextmanager
-def time_limit(seconds: float, result: Path | None, *inputs: Path | str) -> Iterator[None]:
+def time_limit(seconds: float, report: Callable[[Answer], None], status: int) -> Iterator[None]:
     """End the process if a library call keeps `verify` from seeing its deadline."""
-    if result:
-        prepare_file_path(result, *inputs)
 
     def give_up() -> None:
-        show(Answer("timed-out"), result)
-        os._exit(0)
+        report(Answer("timed-out"))
+        os._exit(status)
 
     timer = threading.Timer(seconds + _GRACE, give_up)
     if 0 < seconds < threading.TIMEOUT_MAX - _GRACE:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from nncert.images import Robustness
 from nncert.inputs import PathLike
 from nncert.proving import Proof
+from nncert.solvers.opinions import Opinion
 from nncheck.claims.passes import Progress
 from nncheck.errors import printable
 from nncheck.models.circuit import show_edges
@@ -116,3 +117,15 @@ def show_proof(proof: Proof) -> None:
     say(f"float32 in torch (evidence, not proof): {outcome}")
     if proof.report.verdict == "rejected":
         say("no certificate was written")
+    show_opinions(proof.opinions)
+
+
+def as_json(opinions: Sequence[Opinion]) -> dict[str, object]:
+    return {"cross_checks": [opinion._asdict() for opinion in opinions]} if opinions else {}
+
+
+def show_opinions(opinions: Sequence[Opinion], file: TextIO | None = None) -> None:
+    for solver, claim, says, disagrees, notes in opinions:
+        mark = "DISAGREES" if disagrees else "cross-check"
+        caveat = f" ({'; '.join(notes)})" * bool(disagrees and notes)
+        print(printable(f"{mark}  claim {claim}, {solver}: {says}{caveat}"), file=file)

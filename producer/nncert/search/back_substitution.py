@@ -11,10 +11,11 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from nncert.models.torch_curves import best_hint, line
 from nncert.models.torch_network import TorchMap, TorchNetwork
 from nncheck import limits
-from nncheck.models.network import Activation, Affine, Rectifier, Sigmoid, sources
-from nncheck.proofs.bounds import HINT_STEPS
+from nncheck.arithmetic.curves import HINT_STEPS, Curve
+from nncheck.models.network import Activation, Affine, Rectifier, Smooth, sources
 
 Range = tuple[Tensor, Tensor]
 Ranges = Mapping[int, Range]
@@ -41,26 +42,6 @@ def _patches(network: TorchNetwork, index: int) -> list[object]:
             source = sources(before)[0]
         before = network.layers[source]
     return [neuron // 256 for neuron in neurons]
-
-
-def _line_below(lower: Tensor, upper: Tensor, hints: Tensor) -> tuple[Tensor, Tensor]:
-    """The slope and the offset that the checker derives for a sigmoid."""
-    bend, convex = upper.clamp(max=0), lower < 0
-    touch = lower + (bend - lower).relu() * hints
-    value, last = touch.sigmoid(), upper.sigmoid()
-    derivative, wide = value * (1 - value), upper - touch > 1e-3
-    secant = torch.where(wide, (last - value) / (upper - touch).clamp(min=1e-3), derivative)
-    slope = torch.where(convex, secant.minimum(derivative), secant)
-    farthest = torch.where(slope < derivative, lower, touch)
-    start = value + derivative * (farthest - touch) - slope * farthest
-    return slope, start.minimum(last - slope * upper)
-
-
-def _best_hint(lower: Tensor, upper: Tensor) -> Tensor:
-    """The one whose line is highest at the middle of the range."""
-    hints = torch.linspace(0, 1, 33).to(lower)
-    slope, offset = _line_below(lower[..., None], upper[..., None], hints)
-    return hints[(slope * (lower + upper)[..., None] / 2 + offset).argmax(-1)]
 
 
 class Substitution:
@@ -176,18 +157,16 @@ class Substitution:
             return free
         return free + ((free * HINT_STEPS).round() / HINT_STEPS - free).detach()
 
-    def _curved(self, index: int, forms: Tensor, box: Range) -> tuple[Tensor, Tensor]:
+    def _curved(self, index: int, curve: Curve, forms: Tensor, box: Range) -> tuple[Tensor, Tensor]:
         lower, upper = (self._at(index, end) for end in box)
         rising = forms >= 0
-        hints = self._hinted(
-            index,
-            forms,
-            lambda: torch.where(rising, _best_hint(lower, upper), _best_hint(-upper, -lower)),
-        )
-        slope, offset = _line_below(
-            torch.where(rising, lower, -upper), torch.where(rising, upper, -lower), hints
-        )
-        return forms * slope, (forms * torch.where(rising, offset, 1 - offset)).sum(-1)
+
+        def first() -> Tensor:
+            below, above = (best_hint(curve, side, lower, upper) for side in (True, False))
+            return torch.where(rising, below, above)
+
+        slope, offset = line(curve, rising, lower, upper, self._hinted(index, forms, first))
+        return forms * slope, (forms * offset).sum(-1)
 
     def _relaxed(
         self, index: int, layer: Rectifier, forms: Tensor, box: Range
@@ -219,8 +198,8 @@ class Substitution:
             if isinstance(layer, Rectifier):
                 form, constants = self._relaxed(index, layer, form, ranges[layer.source])
                 earlier = [(layer.source, self._moved(form, index, layer.source, None))]
-            elif isinstance(layer, Sigmoid):
-                form, constants = self._curved(index, form, ranges[layer.source])
+            elif isinstance(layer, Smooth):
+                form, constants = self._curved(index, layer.curve, form, ranges[layer.source])
                 earlier = [(layer.source, self._moved(form, index, layer.source, None))]
             elif isinstance(layer, Affine):
                 constants = (form @ self._at(index, network.biases[index]).mT)[..., 0]

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from nncert.models.torch_curves import curve_values
 from nncert.models.torch_network import TorchNetwork
 from nncert.search.adam import Adam, Parameter
 from nncert.search.back_substitution import Range, Substitution
-from nncheck.models.network import Rectifier, Sigmoid
+from nncheck.models.network import Rectifier, Smooth
 
 
 class BoundSearch:
@@ -36,9 +37,9 @@ class BoundSearch:
             ends = torch.stack([lower, upper, lower.clamp(min=0).minimum(upper)])
             values = functional.leaky_relu(ends, float(layer.slope))
             return values.amin(0), values.amax(0)
-        if isinstance(layer, Sigmoid):
+        if isinstance(layer, Smooth):
             lower, upper = self.ranges[layer.source]
-            return lower.sigmoid(), upper.sigmoid()
+            return curve_values(layer.curve, lower), curve_values(layer.curve, upper)
         middle = self._network.biases[index]
         half = torch.zeros_like(middle)
         for source, linear in self._network.terms[index]:

@@ -10,15 +10,12 @@ from typing import Any
 
 import msgpack
 
-from nncert.search.cases import Solution, Strategy, TreeSearch
-from nncheck.specs.constraints import System
-
 USUAL_BITS = 40
 MORE_BITS = 64
 
 
 class Found(Exception):
-    """An exact input that satisfies the query."""
+    """An exact input that meets the formula."""
 
     def __init__(self, point: Sequence[Fraction]) -> None:
         self.point = point
@@ -46,13 +43,5 @@ class Node:
         return b"".join(reversed(parts))
 
 
-def exact_leaf(system: System, inputs: int, deadline: float) -> bytes:
-    """Raises Found if the system has a solution."""
-    from nncert.search.solver import Solver
-
-    search = TreeSearch(Solver(), system, Strategy(), deadline)
-    try:
-        tree = search.certify(search.draft(), deadline)
-    except Solution as solution:
-        raise Found([Fraction(solution.point[f"X_{i}"]) for i in range(inputs)]) from None
+def exact_leaf(tree: dict[str, Any]) -> bytes:
     return bytes(msgpack.packb({"exact": json.dumps(tree, separators=(",", ":"))}))

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import io
+import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from fractions import Fraction
 from typing import ClassVar, NamedTuple
 
@@ -17,22 +19,27 @@ from nncert.models.torch_network import TorchNetwork
 from nncert.search.attack import attack, placed
 from nncert.search.back_substitution import Ranges
 from nncert.search.bounds import BoundSearch
-from nncert.search.branch_trees import USUAL_BITS, Found, Node, exact_leaf
+from nncert.search.branch_trees import USUAL_BITS, Node, exact_leaf
 from nncert.search.cases import Exhausted
+from nncert.search.exact import Offer, exact_tree, tail
 from nncert.search.goals import Goal, Leaves
 from nncheck.arithmetic.vectors import Interval
-from nncheck.claims.query import QueryClaim
-from nncheck.errors import Imprecise
+from nncheck.claims.problems import Problem
 from nncheck.formats.fields import Field
 from nncheck.formats.msgpack import read_records
 from nncheck.proofs.bound_steps import Steps
 from nncheck.proofs.branches import Branch
-from nncheck.specs.constraints import Conjunction
-from nncheck.specs.vnnlib import input_box
+from nncheck.specs.constraints import System
+from nncheck.specs.formulas import input_box
 
 FEW_INPUTS = 16
 _OPEN_NUMBERS = 2**27
 _SMALL_BATCH = 8
+_TRIED_CASES = 32
+
+
+class _Closed(Exception):
+    """The root needs no tree after all."""
 
 
 class Open(NamedTuple):
@@ -68,21 +75,22 @@ class BoxSearch(ABC):
 
     def __init__(
         self,
-        claim: QueryClaim,
-        scope: Conjunction,
+        problem: Problem,
         name: str | None,
+        offer: Offer,
         device: str,
         deadline: float,
         bits: int,
     ) -> None:
-        """The scope's constraints are to be ruled out with each case of the disjunction `name`."""
-        self._claim, self._scope, self._name = claim, scope, name
+        """The formula is to be ruled out with each case of its disjunction `name`."""
+        network, scope = self._problem = problem
+        self._name, self._offer_exactly = name, offer
         self._deadline, self._bits = deadline, bits
-        coarse = bits == USUAL_BITS and claim.network.layers[0].size > FEW_INPUTS
+        coarse = bits == USUAL_BITS and network.layers[0].size > FEW_INPUTS
         empty = TorchNetwork(torch.float32 if coarse else torch.float64, choose_device(device))
-        self._goal = Goal(claim.network, scope, name, empty)
+        self._goal = Goal(network, scope, name, empty)
         self._network = self._goal.network
-        ends = input_box(scope.constraints, claim.network.layers[0].size)
+        ends = input_box(scope.constraints, network.layers[0].size)
         self._box = [
             Interval(a or Fraction(0), b or Fraction(0)) for a, b in zip(*ends, strict=True)
         ]
@@ -91,6 +99,7 @@ class BoxSearch(ABC):
         )
         self._layers = self._network.activated_layers()
         size = float(self._network(self._lower[None]).abs().max())
+        self._zeros = self._zeros_to_skip = 0
         self._spare = max(size, 1) * (2e-5 if coarse else 5e-7)
         """The margin that a leaf keeps for the checker's rounding."""
 
@@ -99,12 +108,7 @@ class BoxSearch(ABC):
             raise Exhausted
 
     def _offer(self, point: Tensor) -> None:
-        exact = placed(point, self._lower, self._upper, self._box)
-        try:
-            if self._claim.violation(exact):
-                raise Found(exact)
-        except Imprecise:
-            return
+        self._offer_exactly(placed(point, self._lower, self._upper, self._box))
 
     def _try_points(self, points: Tensor) -> None:
         margins = self._goal(points).amin(1)
@@ -158,8 +162,10 @@ class BoxSearch(ABC):
             steps = bounds.records(last=False)
             if margins.min() > self._spare:
                 return self._leaf_node(steps, leaves.records(bounds.ranges, [0])[0])
-            top = Open(Node(steps), None, 0, 0, {})
-            self._branch(top, bounds.ranges, leaves, margins)
+            top = self._top = Open(Node(steps), None, 0, 0, {})
+            with suppress(_Closed):
+                if not self._closed_at_zero(top, float(margins.min())):
+                    self._branch(top, bounds.ranges, leaves, margins)
             return top.node
 
     @abstractmethod
@@ -177,14 +183,43 @@ class BoxSearch(ABC):
             batch, pending[-size:] = pending[-size:], []
             pending += step(batch)
 
+    def _closed_at_zero(self, entry: Open, margin: float) -> bool:
+        """Where an output is level, as a saturated one is, no split gives bounds a margin.
+
+        So a bound at zero gets a short exact search, and after each failure more are passed over.
+        """
+        network = self._problem.network
+        if abs(margin) > self._spare / 16 or not network.has_rational_weights():
+            return False
+        self._zeros += 1
+        if self._zeros <= self._zeros_to_skip:
+            return False
+        if self._zeros == 1:
+            with suppress(Exhausted):
+                self._close_by(self._top, tail(network, self._system(self._top)), 8 * _TRIED_CASES)
+                raise _Closed
+        with suppress(Exhausted):
+            self._close_by(entry, self._system(entry), _TRIED_CASES)
+            return True
+        self._zeros_to_skip = 16 * self._zeros
+        return False
+
     def _close_exactly(self, entry: Open) -> None:
-        """Follow the checker down to this node, for the very system that it will build."""
-        if not self._claim.network.is_rational():
+        if not self._problem.network.is_rational():
             raise Exhausted
-        path, network = [entry], self._claim.network
+        self._close_by(entry, self._system(entry), math.inf)
+
+    def _close_by(self, entry: Open, system: System, cases: float) -> None:
+        tree = exact_tree(self._problem.network, system, self._offer_exactly, self._deadline, cases)
+        entry.node.records += exact_leaf(tree)
+        entry.node.split, entry.node.children = None, []
+
+    def _system(self, entry: Open) -> System:
+        """Follow the checker down to this node, for the very system that it will build."""
+        path, (network, scope) = [entry], self._problem
         while path[-1].parent:
             path.append(path[-1].parent)
-        branch = Branch(network, self._bits, self._scope)
+        branch = Branch(network, self._bits, scope)
         for above, below in zip(path[::-1], [*path[-2::-1], None], strict=True):
             data, steps, split = above.node.records, Steps(network), above.node.split or {}
             for record in read_records(io.BytesIO(data), 0, len(data), "steps"):
@@ -196,4 +231,4 @@ class BoxSearch(ABC):
                     else branch.halves(Field(split, "").entries())
                 )
                 branch = halves[below.side]()
-        entry.node.records += exact_leaf(branch.system(), len(self._box), self._deadline)
+        return branch.system()

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nncert.search.multipliers import farkas_multipliers
-from nncheck.specs.constraints import Conjunction, Constraint, System
+from nncheck import limits
+from nncheck.specs.constraints import Conjunction, Constraint, Disjunction, System
 
 if TYPE_CHECKING:
     from nncert.search.solver import Solver
@@ -35,14 +36,16 @@ class Exhausted(Exception):
 class Strategy(NamedTuple):
     """What the search is told about a system. None of it affects soundness."""
 
-    goal: str = ""
-    """The constraint that a solution should satisfy with the most room."""
+    goals: Collection[str] = ()
+    """The constraints that a solution should satisfy with the most room."""
     first: Sequence[str] = ()
     """Disjunctions to split before anything is solved."""
     solves: Callable[[Point], bool] = lambda _: False
     """Recognises a point that settles the question, although some cases are still open."""
     always_try: Sequence[str] = ()
-    """Disjunctions that are worth trying as a split, however near the point is to a case."""
+    """Disjunctions whose cases cover everything, and that are always worth trying as a split."""
+    gaps: Callable[[Point], Mapping[str, float]] | None = None
+    """For disjunctions whose cases only enclose a curve: how far the point is from that curve."""
 
 
 class _Subtree(NamedTuple):
@@ -51,20 +54,29 @@ class _Subtree(NamedTuple):
     """The constraints and disjunctions that it takes from its scope."""
 
 
-def _violation(case: Conjunction, point: Point) -> float:
-    total = 0.0
-    for terms, relation, bound in case.constraints.values():
-        excess = sum(float(c) * point[name] for name, c in terms.items()) - float(bound)
-        total += abs(excess) if relation == "==" else max(excess, 0)
-    return total
+def _distance(cases: Disjunction, point: Point, covering: Collection[str]) -> float:
+    """To the nearest case. Disjunctions inside it count, except those that cover everything."""
+    distances = []
+    for constraints, inner in cases().values():
+        total = sum(_distance(d, point, covering) for n, d in inner.items() if n not in covering)
+        for terms, relation, bound in constraints.values():
+            excess = sum(float(c) * point[name] for name, c in terms.items()) - float(bound)
+            total += abs(excess) if relation == "==" else max(excess, 0)
+        distances.append(total)
+    return min(distances, default=math.inf)
 
 
-def _holds(case: Conjunction, point: Point) -> bool:
-    for terms, relation, bound in case.constraints.values():
+def _holds(cases: Disjunction, point: Point, covering: Collection[str]) -> bool:
+    def is_true(constraint: Constraint) -> bool:
+        terms, relation, bound = constraint
         total = sum(c * point[name] for name, c in terms.items())
-        if not {"<": total < bound, "<=": total <= bound, "==": total == bound}[relation]:
-            return False
-    return True
+        return {"<": total < bound, "<=": total <= bound, "==": total == bound}[relation]
+
+    return any(
+        all(map(is_true, constraints.values()))
+        and all(_holds(d, point, covering) for name, d in inner.items() if name not in covering)
+        for constraints, inner in cases().values()
+    )
 
 
 def _children(scope: Conjunction, name: str) -> dict[str, Conjunction]:
@@ -87,9 +99,9 @@ class TreeSearch:
         self._solver, self._system, self._strategy = solver, system, strategy
         from nncert.search.scout import Scout
 
-        self._scout = Scout(system.variables, strategy.goal)
+        self._scout = Scout(system.variables, strategy.goals)
         self._deadline, self._limit = deadline, cases
-        self.cases = 0
+        self.cases = self._depth = 0
         self._bounds = {}
         for name, (lower, upper, _) in system.variables.items():
             if lower is not None:
@@ -122,7 +134,8 @@ class TreeSearch:
         for name in self._strategy.first:
             if name in scope.disjunctions:
                 return self._split(scope, name, list(scope.disjunctions[name]()), exact)
-        if self.cases >= self._limit or time.monotonic() > self._deadline:
+        deep = self._depth >= limits.PROOF_DEPTH
+        if deep or self.cases >= self._limit or time.monotonic() > self._deadline:
             raise Exhausted
         self.cases += 1
         guess = self._scout.guess(self._known(scope))
@@ -145,11 +158,14 @@ class TreeSearch:
         """The disjunctions that the point does not satisfy, the furthest first."""
         if self._strategy.solves(point):
             raise Solution(point)
+        gaps = self._strategy.gaps(point) if self._strategy.gaps else {}
         distances = {
-            name: min(_violation(case, point) for case in cases().values())
+            name: _distance(cases, point, self._strategy.always_try)
             for name, cases in scope.disjunctions.items()
-            if not (exact and any(_holds(case, point) for case in cases().values()))
+            if name not in gaps and not (exact and _holds(cases, point, self._strategy.always_try))
         }
+        if not any(exact or distance > _NOISE for distance in distances.values()):
+            distances = {name: gap for name, gap in gaps.items() if name in scope.disjunctions}
         names = [name for name, distance in distances.items() if exact or distance > _NOISE]
         return sorted(names, key=lambda name: -distances[name])
 
@@ -163,7 +179,7 @@ class TreeSearch:
             children = _children(scope, name)
             rooms = {label: self._scout.guess(self._known(s)).room for label, s in children.items()}
             work = sum(16 ** (r / max(r, room)) if r > 0 else 0.5 for r in rooms.values())
-            if len(rooms) > 1:
+            if len(rooms) != 1:
                 options.append((work, name, sorted(rooms, key=lambda label: -rooms[label])))
         return min(options, key=lambda option: option[0])[1:]
 
@@ -171,7 +187,11 @@ class TreeSearch:
         cases, scopes = scope.disjunctions[name](), _children(scope, name)
         children, uses = {}, frozenset([name])
         for label in labels:
-            child, case = self._explore(scopes[label], exact), cases[label]
+            self._depth += 1
+            try:
+                child, case = self._explore(scopes[label], exact), cases[label]
+            finally:
+                self._depth -= 1
             inherited = child.uses - case.constraints.keys() - case.disjunctions.keys()
             if inherited == child.uses:
                 return child  # it does not depend on its case, so the split is not needed

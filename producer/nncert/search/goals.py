@@ -18,7 +18,7 @@ from nncheck.arithmetic.vectors import Vector
 from nncheck.models.network import Affine, Network
 from nncheck.proofs.branches import MULTIPLIER_UNIT
 from nncheck.specs.constraints import Conjunction, Constraint
-from nncheck.specs.vnnlib import on_one_input
+from nncheck.specs.formulas import on_one_input
 
 _TRACE = 1e-8
 """The least weight of a comparison that belongs to a case."""

@@ -111,10 +111,11 @@ class InputSearch(BoxSearch):
         order = [
             row for row in margins.amin(1).argsort(descending=True).tolist() if not closed[row]
         ]
-        children = []
+        children, least = [], margins.amin(1).tolist()
         for row, data in _records(steps, ranges, order).items():
             batch[row].node.records += data
-            children += self._halves(batch[row], row_of(state, row), axes[row])
+            if not self._closed_at_zero(batch[row], least[row]):
+                children += self._halves(batch[row], row_of(state, row), axes[row])
         return children
 
     def _halves(self, entry: Open, state: dict[object, Tensor], axis: int) -> list[Open]:

@@ -88,7 +88,10 @@ class NeuronSearch(BoxSearch):
         if not order:
             return []
         best, children = {key: values[order] for key, values in best.items()}, []
+        least = margins.tolist()
         for place, (row, choice) in enumerate(zip(order, self._choose_neurons(best), strict=True)):
+            if self._closed_at_zero(batch[row], least[row]):
+                continue
             if choice is None:
                 self._close_exactly(batch[row])
                 continue

@@ -156,7 +156,7 @@ class RadiusSearch:
             self._solver,
             self._read_out.losing_points(box, self._index[decision]),
             Strategy(
-                goal="margin",
+                goals=("margin",),
                 first=("rival", "regime"),
                 always_try=("cut+", "cut-"),
                 solves=lambda point: self._residuals.loses(decision, _coordinates(point, box)),

@@ -32,10 +32,10 @@ class Guess(NamedTuple):
 
 
 class Scout:
-    def __init__(self, variables: Collection[str], goal: str) -> None:
-        """Of all solutions, it finds the one that satisfies the constraint `goal` by the most."""
+    def __init__(self, variables: Collection[str], goals: Collection[str]) -> None:
+        """Of all solutions, it finds the one that satisfies the constraints `goals` by the most."""
         self._columns = {name: column for column, name in enumerate(variables)}
-        self._goal = goal
+        self._goals = goals
         self._rows: dict[str, Constraint] = {}
         self._lp = highspy.Highs()  # type: ignore[no-untyped-call]
         for option, value in _OPTIONS.items():
@@ -58,7 +58,7 @@ class Scout:
                 self._rows[name] = row
                 size = max([max(c, -c) for c in row.terms.values()], default=0) or 1
                 entries = {self._columns[v]: float(c / size) for v, c in row.terms.items() if c}
-                if name == self._goal:
+                if name in self._goals:
                     entries[len(self._columns)] = -1
                 upper = float(row.bound / size) - _STRICT * (row.relation == "<")
                 lower = upper if row.relation == "==" else -np.inf

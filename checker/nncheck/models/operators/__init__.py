@@ -41,6 +41,8 @@ OPERATORS: dict[str, Callable[[Call], Tensor]] = {
     "Shape": shapes.shape,
     "Sigmoid": arithmetic.sigmoid,
     "Slice": shapes.slice_,
+    "Softmax": arithmetic.softmax,
+    "Softplus": arithmetic.softplus,
     "Squeeze": shapes.squeeze,
     "Sub": arithmetic.sub,
     "Tanh": arithmetic.tanh,
@@ -67,6 +69,8 @@ def build_network(graph: Graph, name: str) -> Network:
             node.operator == "Dropout"
         ):
             build.fail("it has more results than are supported")
+        if node.operator == "Softmax" and outputs != [graph.output]:
+            build.fail("a softmax is supported only as the graph's output")
         call = Call(build, graph.opset, inputs, node.attributes())
         tensors |= dict.fromkeys(outputs)
         tensors[outputs[0]] = OPERATORS[node.operator](call)

@@ -6,10 +6,10 @@ import math
 from fractions import Fraction
 from itertools import product
 
+from nncheck.arithmetic.curves import SIGMOID, SOFTPLUS
 from nncheck.arithmetic.linear_maps import Factor
 from nncheck.arithmetic.vectors import Vector
 from nncheck.formats.onnx import FLOATS, Constant
-from nncheck.models.network import Sigmoid
 from nncheck.models.operators.call import Call
 from nncheck.models.tensors import Tensor, Variable
 
@@ -96,14 +96,25 @@ def leaky_relu(call: Call) -> Tensor:
 
 
 def sigmoid(call: Call) -> Tensor:
-    return call.build.activated(call.real(), Sigmoid)
+    return call.build.curved(call.real(), SIGMOID)
+
+
+def softplus(call: Call) -> Tensor:
+    return call.build.curved(call.real(), SOFTPLUS)
+
+
+def softmax(call: Call) -> Tensor:
+    """Over all elements. Before opset 13 it took in every axis from `axis` on."""
+    x = call.real()
+    (axis,) = call.axes([call.get("axis", 1 if call.opset < 13 else -1)], len(x.shape))
+    if math.prod(x.shape[axis : None if call.opset < 13 else axis + 1]) != math.prod(x.shape):
+        call.fail("only one softmax over the whole output is supported")
+    call.build.ends_in_softmax = True
+    return x
 
 
 def tanh(call: Call) -> Tensor:
-    """2 * sigmoid(2x) - 1."""
-    x, build, two = call.real(), call.build, Fraction(2)
-    doubled = build.times(build.activated(build.times(x, two), Sigmoid), two)
-    return build.added(doubled, Constant((), x.kind, Vector([-1], 1, 0)))
+    return call.build.tanh(call.real())
 
 
 def clip(call: Call) -> Tensor:

@@ -1,0 +1,1 @@
+"""Queries for other solvers, and their answers. None of this is evidence."""
