@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from functools import partial
 
 from nncheck import limits
+from nncheck.claims.equal_programs import EqualPrograms
 from nncheck.claims.passes import Progress
 from nncheck.errors import BadInput, Rejected
 from nncheck.formats.certificate import EXTERNAL, Certificate, parse_certificate
@@ -58,8 +59,11 @@ def check_certificate(
             )
         if "network" in certificate.statement:
             setting, findings = check_network(certificate, pinned, bulk, jobs, progress)
-        else:
+        elif "model" in certificate.statement:
             setting, findings = check_transformer(certificate, pinned, jobs, progress)
+        else:
+            setting = {"numbers": ["integers without any limit on their size"]}
+            findings = [EqualPrograms(claim).check(proof) for claim, proof in certificate.claims]
         return report._replace(
             verdict=prevailing(finding.verdict for finding in findings),
             files={role: file.sha256 for role, file in pinned.items()},

@@ -1,4 +1,6 @@
-"""The three ways in which a check stops short of a theorem."""
+"""The three ways in which a check stops short of a theorem, and text from outside."""
+
+import re
 
 
 class BadInput(Exception):
@@ -16,6 +18,15 @@ class Imprecise(Exception):
 def printable(text: str) -> str:
     """Escape line breaks, ANSI and bidi controls, so that outside text cannot fake output."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def lines_of(text: str, source: str) -> list[str]:
+    """Editors disagree on whether rarer separators end a line, and so on what is a comment."""
+    lines = re.split(r"\r\n?|\n", text)
+    for number, line in enumerate(lines, 1):
+        if "".join(line.partition("#")[2].splitlines()[1:]).strip():
+            raise BadInput(f"{source}, line {number}: its comment holds an unusual line separator")
+    return lines
 
 
 def quoted(value: object) -> str:

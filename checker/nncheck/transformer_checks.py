@@ -6,44 +6,75 @@ from collections.abc import Mapping
 from functools import partial
 
 from nncheck.claims import CLAIMS
+from nncheck.claims.chain import Chain
 from nncheck.claims.claim import Claim
+from nncheck.claims.equal_programs import EqualPrograms
+from nncheck.claims.equivalence import Equivalence
 from nncheck.claims.passes import Progress, visit_domain
 from nncheck.claims.subject import Subject
 from nncheck.formats.certificate import Certificate, parse_certificate
 from nncheck.formats.files import File
 from nncheck.models.model import Model
 from nncheck.specs.task import Task
-from nncheck.verdicts import Finding, Outcome
+from nncheck.verdicts import Outcome
 
 
-def _read_claims(certificate: Certificate, files: Mapping[str, File]) -> list[Claim]:
+def _read_subject(certificate: Certificate, files: Mapping[str, File]) -> Subject:
     model, statement = Model(files["description"], files["weights"]), certificate.statement
     circuit = model.graph.parse_circuit(statement["circuit"]) if "circuit" in statement else None
-    subject = Subject(model, Task(statement["task"]), circuit)
-    return [
-        CLAIMS[claim.tag("kind", CLAIMS)](subject, claim, evidence)
-        for claim, evidence in certificate.claims
-    ]
+    return Subject(model, Task(statement["task"]), circuit)
 
 
-def _read_again(file: File, files: Mapping[str, File]) -> list[Claim]:
+def _kinds(certificate: Certificate) -> list[str]:
+    known = [*CLAIMS, EqualPrograms.kind, Chain.kind]
+    return [claim.tag("kind", known) for claim, _ in certificate.claims]
+
+
+def _read_claims(certificate: Certificate, subject: Subject) -> dict[int, Claim]:
+    """Those about the model, by their index."""
+    return {
+        index: CLAIMS[kind](subject, *certificate.claims[index])
+        for index, kind in enumerate(_kinds(certificate))
+        if kind in CLAIMS
+    }
+
+
+def _read_again(file: File, files: Mapping[str, File]) -> dict[int, Claim]:
     """For a worker process. It is handed the bytes that were hashed, and opens no file."""
-    return _read_claims(parse_certificate(file), files)
+    certificate = parse_certificate(file)
+    return _read_claims(certificate, _read_subject(certificate, files))
 
 
 def check_transformer(
     certificate: Certificate, files: Mapping[str, File], jobs: int, progress: Progress | None
 ) -> Outcome:
     """Each claim is settled by its evidence alone, or in the one pass over the domain."""
-    claims = _read_claims(certificate, files)
-    findings: dict[int, Finding] = {}
-    for number, claim in enumerate(claims):
-        if finding := claim.check_evidence():
-            findings[number] = finding
-    waiting = [number for number in range(len(claims)) if number not in findings]
+    subject, kinds = _read_subject(certificate, files), _kinds(certificate)
+    claims = _read_claims(certificate, subject)
+    links = {
+        index: EqualPrograms(certificate.claims[index][0])
+        for index, kind in enumerate(kinds)
+        if kind == EqualPrograms.kind
+    }
+    chains = {}
+    for index, (claim, evidence) in enumerate(certificate.claims):
+        if kinds[index] == Chain.kind:
+            claim.record("kind")
+            evidence.record()
+            if not links or Equivalence.kind not in kinds:
+                claim.fail("a chain needs claims of equal_programs, and one of equivalence")
+            chains[index] = Chain(subject, links)
+    findings = {index: link.check(certificate.claims[index][1]) for index, link in links.items()}
+    for index, about_model in claims.items():
+        if finding := about_model.check_evidence():
+            findings[index] = finding
+    waiting = [index for index in claims if index not in findings]
     if waiting:
         rebuild = partial(_read_again, certificate.file, files)
         tallies = visit_domain(claims, waiting, rebuild, jobs, progress)
-        for number, tally in zip(waiting, tallies, strict=True):
-            findings[number] = claims[number].check_tally(tally)
-    return Outcome(claims[0].subject.describe(), [findings[n] for n in range(len(claims))])
+        for index, tally in zip(waiting, tallies, strict=True):
+            findings[index] = claims[index].check_tally(tally)
+    for index, chain in chains.items():
+        equivalence = findings[kinds.index(Equivalence.kind)]
+        findings[index] = chain.conclude([findings[link] for link in links], equivalence)
+    return Outcome(subject.describe(), [findings[index] for index in range(len(kinds))])

@@ -12,8 +12,10 @@ from nncert.contracts import (
     total,
 )
 from nncert.demonstration import demo
+from nncert.equating import Equated, chain, equate
 from nncert.exporting import export
 from nncert.images import Robustness, robust
+from nncert.lean_projects import LeanProject, lean
 from nncert.modelling import extract, import_model, load_module, probe, train
 from nncert.networks import Layer
 from nncert.proving import Proof, prove
@@ -27,8 +29,10 @@ __all__ = [
     "BadInput",
     "Condition",
     "Contract",
+    "Equated",
     "Finding",
     "Layer",
+    "LeanProject",
     "Proof",
     "Report",
     "Robustness",
@@ -36,11 +40,14 @@ __all__ = [
     "all_of",
     "any_of",
     "argmax",
+    "chain",
     "check",
     "demo",
+    "equate",
     "export",
     "extract",
     "import_model",
+    "lean",
     "load_module",
     "maximum",
     "minimum",

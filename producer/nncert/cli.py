@@ -1,7 +1,9 @@
 """The `nncert` command. Each subcommand is a thin call of a public function."""
 
+import io
 import json
 import math
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -14,6 +16,7 @@ import typer
 
 import nncert
 from nncert.outputs import prepare_file_path
+from nncert.programs.files import literal_alphabet
 from nncert.report import solver_output, terminal
 from nncheck.errors import BadInput, printable
 from nncheck.formats.fields import Field
@@ -34,6 +37,8 @@ Task = Annotated[
 ]
 Seed = Annotated[int, typer.Option(help="The seed of the initial weights.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+Jobs = Annotated[int, typer.Option(help="Processes for the check.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
 CrossCheck = Annotated[
     list[str] | None,
     typer.Option(
@@ -158,10 +163,10 @@ def prove(
     at_least: Annotated[int | None, typer.Option(help="Claim this many right, or more.")] = None,
     at_most: Annotated[int | None, typer.Option(help="Claim this many right, or fewer.")] = None,
     timeout: Annotated[float, typer.Option(help="Seconds for the search for a radius.")] = 120,
-    jobs: Annotated[int, typer.Option(help="Processes for the check.")] = 1,
+    jobs: Jobs = 1,
     device: Device = "auto",
     cross_check: CrossCheck = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+    as_json: Json = False,
 ) -> int:
     """Prove or refute claims, check the result, and write the certificate."""
     kinds = None if claims is None else _listed(claims)
@@ -222,7 +227,7 @@ def robust(
     ] = False,
     timeout: Annotated[float, typer.Option(help="Seconds for each image.")] = 60,
     device: Device = "auto",
-    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+    as_json: Json = False,
 ) -> int:
     """Prove or refute that a classifier's prediction holds on an L-infinity ball."""
     with terminal.stages() as stage:
@@ -273,9 +278,9 @@ def verify(
     result: Annotated[
         Path | None, typer.Option(help="Write the competition's result file.")
     ] = None,
-    jobs: Annotated[int, typer.Option(help="Processes for the check.")] = 1,
+    jobs: Jobs = 1,
     device: Device = "auto",
-    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+    as_json: Json = False,
 ) -> int:
     """Decide a contract or a VNN-LIB query. Each answer is checked before it is printed."""
     if len(network) != 1:
@@ -335,6 +340,55 @@ def export(
     terminal.say("; ".join([f"wrote {output}{beside}", *notes]))
 
 
+@app.command()
+def equate(
+    left: Annotated[str, typer.Argument(metavar="A", help="A program file, or a task.")],
+    right: Annotated[str, typer.Argument(metavar="B", help="Another.")],
+    output: Output,
+    alphabet: Annotated[
+        str | None, typer.Option(help="Tokens, as 5,6,9 or range(10), or characters for 0, 1, ...")
+    ] = None,
+    invariant: Annotated[
+        Path | None, typer.Option(help="Conditions on left.NAME and right.NAME, one a line.")
+    ] = None,
+    timeout: Annotated[float, typer.Option(help="Seconds for the search.")] = 60,
+    as_json: Json = False,
+) -> int:
+    """Prove that two programs agree on inputs of every length, or find one where they do not."""
+    listed = alphabet and re.fullmatch(r"\[.*\d\s*\]|range\(.*|[\d\s]+,[\d\s,]*", alphabet)
+    tokens = literal_alphabet(listed[0], "--alphabet") if listed else alphabet
+    report, remark = nncert.equate(
+        left, right, output, alphabet=tokens, invariant=invariant, timeout=timeout
+    )
+    return terminal.show_report(report, as_json, remark)
+
+
+@app.command()
+def chain(
+    links: Annotated[list[Path], typer.Argument(metavar="CERT...", help="From the spec on.")],
+    output: Output,
+    jobs: Jobs = 1,
+    as_json: Json = False,
+) -> int:
+    """Join certificates from `equate` and `prove` into one: Spec = Program = Model."""
+    with terminal.stages() as stage:
+        report = nncert.chain(links, output, jobs=jobs, progress=stage("checking"))
+    return terminal.show_report(report, as_json)
+
+
+@app.command()
+def lean(
+    certificate: Annotated[Path, typer.Argument(metavar="CERT", help="From equate or chain.")],
+    output: Output,
+    build: Annotated[bool, typer.Option(help="Have Lean check the project.")] = True,
+    timeout: Annotated[float, typer.Option(help="Seconds for Lean.")] = 600,
+) -> int:
+    """Write a Lean 4 project that proves the claims about programs, and have Lean check it."""
+    project = nncert.lean(certificate, output, build=build, timeout=timeout)
+    terminal.show_lean(project, output)
+    return int(build and not project.accepted)
+
+
 @app.command(context_settings={"ignore_unknown_options": True})
 def supports(capability: Annotated[str, typer.Argument(help="Such as --onnx-operators.")]) -> None:
     """Print what `verify` supports, as the VNN-LIB standard asks."""
@@ -347,6 +401,8 @@ def _fail(cause: str) -> int:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
     try:
         return int(app(args=arguments, prog_name="nncert", standalone_mode=False) or 0)

@@ -85,10 +85,28 @@ class Condition(_Expression):
         raise TypeError("write a.iff(b) to say that two conditions agree")
 
 
+def _size(value: Operand) -> int | None:
+    """How many numbers it holds. That of a parameter is not known, nor that of a defined term."""
+    if isinstance(value, Term):
+        return value.size
+    if not isinstance(value, Iterable) or isinstance(value, str):
+        return 1
+    sizes = list(map(_size, value))
+    return None if None in sizes else sum(filter(None, sizes))
+
+
+def _fixed(value: Operand) -> Operand:
+    """A generator can be read only once."""
+    return list(value) if isinstance(value, Iterator) else value
+
+
 def _arithmetic(word: str, reflected: bool = False) -> Callable[[Term, Operand], Term]:
     def apply(self: Term, other: Operand) -> Term:
+        other = _fixed(other)
         node = _chain(other, word, self) if reflected else _chain(self, word, other)
-        return Term(node, self.size or getattr(other, "size", None))
+        sizes = [_size(self), _size(other)]
+        known = [size for size in sizes if size is not None]
+        return Term(node, max(known) if len(known) == 2 or max(known, default=1) > 1 else None)
 
     return apply
 
@@ -125,7 +143,7 @@ class Term(_Expression):
         return Term(_call("abs", [self]), self.size)
 
     def __getitem__(self, index: int | Term) -> Term:
-        return Term(Node("index", (), (self.node, _node(index))))
+        return Term(Node("index", (), (self.node, _node(index))), 1)
 
     def __iter__(self) -> Iterator[Term]:
         if self.size is None:
@@ -143,15 +161,15 @@ class _Parameter(Term, Condition):  # type: ignore[misc]
 
 
 def maximum(*values: Operand) -> Term:
-    return Term(_call("max", values))
+    return Term(_call("max", values), 1)
 
 
 def minimum(*values: Operand) -> Term:
-    return Term(_call("min", values))
+    return Term(_call("min", values), 1)
 
 
 def total(*values: Operand) -> Term:
-    return Term(_call("sum", values))
+    return Term(_call("sum", values), 1)
 
 
 def argmax(*values: Operand) -> Term:
@@ -159,12 +177,20 @@ def argmax(*values: Operand) -> Term:
     return Term(_call("argmax", values))
 
 
+def _joined(
+    join: Callable[[Condition, Condition], Condition], parts: Iterable[Condition]
+) -> Condition:
+    if not (conditions := list(parts)):
+        raise BadInput("there is no condition to join")
+    return reduce(join, conditions)
+
+
 def all_of(conditions: Iterable[Condition]) -> Condition:
-    return reduce(Condition.__and__, conditions)
+    return _joined(Condition.__and__, conditions)
 
 
 def any_of(conditions: Iterable[Condition]) -> Condition:
-    return reduce(Condition.__or__, conditions)
+    return _joined(Condition.__or__, conditions)
 
 
 def _name(name: str) -> Node:
@@ -183,7 +209,7 @@ class Contract:
         return "".join(f"{show_line(line)}\n" for line in self._lines)
 
     def _declare(self, heading: str, name: str, size: int | None) -> Term:
-        term = Term(_name(name), size)
+        term = Term(_name(name), 1 if size is None else size)
         node = term.node if size is None else term[size].node
         self._lines.append(Line(heading, Node("list", (), (node,))))
         return term
@@ -196,9 +222,9 @@ class Contract:
         return self._declare("outputs", name, size)
 
     def constant(self, name: str, value: Operand) -> Term:
-        node = _node(value)
-        self._lines.append(Line("let", node, _name(name)))
-        return Term(_name(name), len(node.operands) if node.kind == "list" else None)
+        value = _fixed(value)
+        self._lines.append(Line("let", _node(value), _name(name)))
+        return Term(_name(name), _size(value))
 
     def define(self, function: F) -> F:
         """A decorator for a predicate or a term that keeps its name in the certificate."""

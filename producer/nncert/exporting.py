@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
 
@@ -21,6 +23,8 @@ from nncheck.formats.fields import Field
 from nncheck.formats.files import File
 from nncheck.specs.contract_values import Connective
 
+_PREMISE_SECONDS = 20
+
 
 def _chosen(posed: Posed, wanted: Sequence[str]) -> list[ConstraintClaim]:
     known = {claim.clause.name or str(k): claim for k, claim in enumerate(posed.constraints, 1)}
@@ -31,6 +35,17 @@ def _chosen(posed: Posed, wanted: Sequence[str]) -> list[ConstraintClaim]:
             f"--constraint (known: {', '.join(known)})"
         )
     return claims
+
+
+def _require_premises(claims: Sequence[ConstraintClaim]) -> None:
+    """Or another solver would prove what says nothing."""
+    from nncert.claims.constraint import premise_points
+    from nncert.search.cases import Exhausted
+
+    deadline = time.monotonic() + _PREMISE_SECONDS
+    for claim in claims:
+        with suppress(Exhausted):
+            premise_points(claim, "auto", deadline)
 
 
 def export(
@@ -65,6 +80,7 @@ def export(
     else:
         posed = pose(source, network, input_shape, path)
         claims = _chosen(posed, constraints)
+        _require_premises(claims)
         if path.suffix == ".smt2":
             script = query_script(posed.query.problem) if posed.query else contract_script(claims)
             texts[path] = script.encode()

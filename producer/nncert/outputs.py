@@ -17,7 +17,7 @@ from nncheck.formats.certificate import EXTERNAL, FORMAT, VERSION
 from nncheck.formats.files import File
 
 _LINE_WIDTH = 100
-_PROGRAMS = ("reference", "invariance", "filter", "contract")
+_PROGRAMS = ("reference", "invariance", "filter", "contract", "left", "right")
 
 
 @contextmanager
@@ -143,7 +143,9 @@ def network_certificate(
         **({"contract": contract} if contract else {}),
         "claims": claims,
     }
+    return [*made, certificate(statement, evidence, path, *made)]
+
+
+def certificate(statement: Any, evidence: Any, path: PathLike, bulk: File | None = None) -> File:
     body = {"format": FORMAT, "version": VERSION, "statement": statement, "evidence": evidence}
-    if made:
-        body["bulk"] = pin(made[0], path)
-    return [*made, File.of(str(path), json_bytes(body))]
+    return File.of(os.fspath(path), json_bytes(body | ({"bulk": pin(bulk, path)} if bulk else {})))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from functools import partial
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple
 from nncert.circuits.files import circuit_json, load_circuit
 from nncert.inputs import PathLike, exact_number
 from nncert.models.folder import load_model
-from nncert.outputs import json_bytes, pin, prepare_file_path, write_file
+from nncert.outputs import certificate, pin, prepare_file_path, write_file
 from nncert.solvers.opinions import Opinion, opinions, require_known
 from nncert.solvers.residual_scripts import robustness_script
 from nncert.task_files import load_task
@@ -21,7 +20,6 @@ from nncheck.claims import CLAIMS
 from nncheck.claims.passes import Progress
 from nncheck.claims.subject import Subject
 from nncheck.errors import BadInput
-from nncheck.formats.certificate import FORMAT, VERSION
 from nncheck.formats.fields import Field
 from nncheck.formats.files import File
 from nncheck.specs.domain import Tokens
@@ -148,5 +146,4 @@ def _certificate(
         **({} if subject.circuit is None else {"circuit": circuit_json(subject.circuit)}),
         "claims": list(claims.values()),
     }
-    body = {"statement": statement, "evidence": list(evidence.values())}
-    return File.of(os.fspath(path), json_bytes({"format": FORMAT, "version": VERSION, **body}))
+    return certificate(statement, list(evidence.values()), path)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from nncert.inputs import PathLike, read_toml
+from nncheck.errors import lines_of
 from nncheck.formats.fields import Field
 from nncheck.specs.statements import parse_program
 from nncheck.specs.task import Task
@@ -25,4 +26,4 @@ def load_task(task: PathLike) -> Task:
 
 def _lines(program: Field) -> list[str]:
     """Without comments and blank lines, which would change the statement's hash."""
-    return parse_program(program.text().splitlines(), program.place).lines
+    return parse_program(lines_of(program.text(), program.place), program.place).lines

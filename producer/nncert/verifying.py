@@ -152,28 +152,39 @@ def _answer_query(claim: QueryClaim, judge: _Judge, device: str, deadline: float
     return Answer("unknown", report)
 
 
-def _searches(posed: Posed, device: str, deadline: float) -> Iterator[Iterator[Attempt]]:
-    """All premises come first, so that a mistake is reported at once.
+def _begun(posed: Posed, device: str, deadline: float) -> list[tuple[Iterator[Attempt], Attempt]]:
+    """Each constraint's search, and its first attempt. Premises come first, to report mistakes.
 
-    Each search gets an equal share of the time that is left when it begins.
+    A search gets an equal share of the time that is left. If that ran out, and quicker ones
+    then left more, it gets a second turn.
     """
     from nncert.claims.constraint import Witness, attempts, premise_points
     from nncert.search.cases import Exhausted
 
-    def share(parts: int) -> float:
-        return time.monotonic() + (deadline - time.monotonic()) * _SEARCH_SHARE / parts
-
-    claims = posed.constraints
+    claims, end = (
+        posed.constraints,
+        time.monotonic() * (1 - _SEARCH_SHARE) + deadline * _SEARCH_SHARE,
+    )
     premises: dict[int, list[Witness]] = {}
     for number, claim in enumerate(claims):
         with suppress(Exhausted):
-            premises[number] = premise_points(claim, device, share(2 * len(claims) - number))
-    for number, claim in enumerate(claims):
-        yield attempts(claim, premises.get(number), device, share(len(claims) - number))
+            share = (end - time.monotonic()) / (len(claims) - number + 1)
+            premises[number] = premise_points(claim, device, time.monotonic() + share)
+    begun, waiting = {}, dict.fromkeys(range(len(claims)), -math.inf)
+    for _ in range(2):
+        for number, before in list(waiting.items()):
+            share = (end - time.monotonic()) / sum(other >= number for other in waiting)
+            if share > before:
+                stop = time.monotonic() + share
+                search = attempts(claims[number], premises.get(number), device, stop)
+                begun[number], waiting[number] = (search, next(search)), share
+                if begun[number][1].evidence or time.monotonic() < stop:
+                    del waiting[number]
+    return list(begun.values())
 
 
 def _answer_contract(posed: Posed, judge: _Judge, device: str, deadline: float) -> Answer:
-    begun = [(search, next(search)) for search in _searches(posed, device, deadline)]
+    begun = _begun(posed, device, deadline)
     searches, best = [search for search, _ in begun], [attempt for _, attempt in begun]
     while True:
         ends = list(accumulate((len(attempt.branches) for attempt in best), initial=0))

@@ -155,6 +155,7 @@ def test_meanings(text, truth):
         ("let f(x, x) = x\na > 0", 3, 10, "already taken"),
         ("let a = 1\na > 0", 3, 5, "already taken"),
         ("n: a > 0\nn: b > 0", 4, 1, "two constraints have the name"),
+        ("a <= 1\n  - b <= 2", 4, 3, "name this constraint"),
         ("a > 0\nassume b > 0", 4, 8, "put it first"),
         ("exists a > 0 -> b > 0", 3, 8, "write `and`"),
         ("a > 0 <-> b > 0 -> a > 1", 3, 17, "needs parentheses"),
@@ -167,6 +168,20 @@ def test_mistakes_are_located(text, line, column, cause):
         holds(text, [0, 0])
     assert str(caught.value).startswith(f"c.spec, line {line}, column {column}: ")
     assert cause in str(caught.value)
+
+
+def test_a_comment_cannot_hide_a_line():
+    with pytest.raises(BadInput, match="line 3: its comment holds an unusual line separator"):
+        contract("# note\u2028assume a < 0\na < 1")
+
+
+def test_all_constraints_share_one_limit(monkeypatch):
+    monkeypatch.setattr("nncheck.limits.QUERY_TERMS", 5000)
+    read = contract("let d(p) = p and p\n" + f"not {'d(' * 8}a > 0{')' * 8}\n" * 8)
+    claims = [ConstraintClaim(network(LINEAR), read, clause) for clause in read.clauses]
+    assert claims[0].problem.formula.constraints
+    with pytest.raises(BadInput, match="over the limit of 5000"):
+        [claim.problem for claim in claims]
 
 
 @pytest.mark.parametrize("first", ["not x", "x and x", "x <-> x"])

@@ -83,6 +83,19 @@ def test_python_keeps_its_grouping_and_its_exact_numbers():
     )
 
 
+def test_iteration_leaves_out_no_element():
+    contract = Contract()
+    x, y = contract.input("x", 3), contract.output("y")
+    assert len(list(contract.constant("both", [x, 5 * x, y]))) == 7
+    assert len(list(abs(y - np.float64(0.5)) + x)) == len(list(y * np.ones(3))) == 3
+    with pytest.raises(TypeError, match="is not known here"):
+        contract.define(small)
+
+
+def small(v):
+    return nncert.all_of(t <= 1 for t in abs(v - np.float64(0.5)))
+
+
 def test_python_refuses_what_it_would_misread():
     contract = Contract()
     x, y = contract.input("x"), contract.output("y")
@@ -142,6 +155,8 @@ def test_an_empty_premise_is_an_error(lines, cause):
     with pytest.raises(nncert.BadInput, match=cause):
         nncert.verify(spec(f"inputs a, b\noutputs y\n{lines}"), GATE / "network.toml", "c.json")
     assert not Path("c.json").exists()
+    with pytest.raises(nncert.BadInput, match=cause):
+        nncert.export("c.spec", "q.vnnlib", network=GATE / "network.toml")
 
 
 def test_what_is_exactly_true_of_smooth_functions():

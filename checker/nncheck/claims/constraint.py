@@ -18,8 +18,8 @@ from nncheck.proofs.bounds import POINT_PRECISIONS, PRECISIONS
 from nncheck.proofs.branches import Branch
 from nncheck.proofs.tree import check_infeasible
 from nncheck.specs.constraints import Conjunction, Constraint, System
-from nncheck.specs.contract_syntax import Line, parse_lines, show_line
-from nncheck.specs.contract_values import Connective, Formula
+from nncheck.specs.contract_syntax import Line, parse_lines, show
+from nncheck.specs.contract_values import Formula
 from nncheck.specs.contracts import CONSTRAINTS, Clause, Contract
 from nncheck.specs.formulas import all_of
 from nncheck.verdicts import Finding, Verdict
@@ -51,15 +51,16 @@ class ConstraintClaim:
         self.network, self.contract, self.clause = network, contract, clause
         self.witness = "example" if clause.exists else "counterexample"
         some = "some real input that meets" if clause.exists else "every real input that meets"
-        text = show_line(Line("", clause.line.body))
+        text = show(clause.line.body)
         self.statement = f"{clause.name}: " * bool(clause.name) + (
             f"For {some} the assumptions, {text}"
             if contract.assumed_at
             else f"For {some.removesuffix(' that meets')}, {text}"
         )
 
-    def posed(self, formula: Formula) -> Problem:
-        return lowered(formula, self.contract.meanings, self.network, self.clause.line.body.place)
+    def posed(self, formula: Formula, holds: bool = True) -> Problem:
+        place = self.clause.line.body.place
+        return lowered(formula, holds, self.contract.meanings, self.network, place)
 
     @cached_property
     def problem(self) -> Problem:
@@ -67,7 +68,7 @@ class ConstraintClaim:
 
     def failing_at(self, formula: Formula, point: Sequence[Fraction]) -> tuple[Network, System]:
         """The system has no solution only if the formula holds at the point."""
-        network, opposite = self.posed(Connective("not", [formula]))
+        network, opposite = self.posed(formula, holds=False)
         fixed = {
             f"X_{i} {word}": Constraint({f"X_{i}": sign}, "<=", sign * x)
             for i, x in enumerate(point)

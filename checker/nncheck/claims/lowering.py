@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
-from nncheck import limits
 from nncheck.claims.problems import Problem
 from nncheck.models.network import Network
 from nncheck.models.readings import Readings
@@ -17,17 +16,21 @@ _EXPANSIONS = 3
 """Maxima that are nested deeper become neurons, so that the formula cannot keep doubling."""
 
 
-def lowered(formula: Formula, meanings: Meanings, network: Network, place: Place) -> Problem:
-    lowering = _Lowering(meanings, network, place)
-    result = lowering.joined(formula, True, True, 0)
-    return Problem(lowering.readings.network(), result)
+def lowered(
+    formula: Formula, holds: bool, meanings: Meanings, network: Network, place: Place
+) -> Problem:
+    """The formula, or else its negation."""
+    readings = Readings(network, meanings.maxima, f"{place.source}, {place}")
+    meanings.lowered.pop((id(formula), holds), None)
+    readings.spend(before := sum(meanings.lowered.values()))
+    result = _Lowering(meanings.maxima, readings).joined(formula, holds, True, 0)
+    meanings.lowered[id(formula), holds] = readings.work - before
+    return Problem(readings.network(), result)
 
 
 class _Lowering:
-    def __init__(self, meanings: Meanings, network: Network, place: Place) -> None:
-        self._meanings, self._place, self._naming = meanings, place, Naming()
-        self.readings = Readings(network, meanings.maxima, f"{place.source}, {place}")
-        self._work = 0
+    def __init__(self, maxima: Mapping[str, Sequence[Sum]], readings: Readings) -> None:
+        self._maxima, self._readings, self._naming = maxima, readings, Naming()
 
     def joined(
         self, formula: Formula, holds: bool, every: bool, depth: int, budget: int = _EXPANSIONS
@@ -39,16 +42,12 @@ class _Lowering:
         self, formula: Formula, holds: bool, every: bool, depth: int, budget: int
     ) -> Iterator[Conjunction]:
         """Parts of which all, or else one, hold just if the formula, or else its negation, does."""
-        self._work += len(formula.total) + 1 if isinstance(formula, Atom) else 1
-        if self._work > limits.QUERY_TERMS or depth > 2 * limits.QUERY_DEPTH:
-            self._place.fail(
-                f"written out it is over the limit of {limits.QUERY_TERMS} terms, or too deep"
-            )
+        self._readings.spend(len(formula.total) + 2 if isinstance(formula, Atom) else 1, depth // 2)
         if isinstance(formula, Atom):
             expanded = self._expanded(formula) if budget else None
             if expanded is None:
                 total = formula.total if holds else minus({}, formula.total)
-                constraint = self.readings.constraint(total, formula.strict == holds)
+                constraint = self._readings.constraint(total, formula.strict == holds)
                 yield self._naming.comparison(constraint)
                 return
             formula, budget = expanded, budget - 1
@@ -63,12 +62,11 @@ class _Lowering:
     def _expanded(self, atom: Atom) -> Connective | None:
         """With one maximum: rest + c * max is small if that holds for all operands, where c > 0,
         and for some operand, where c < 0."""
-        names = [name for name in atom.total if name in self._meanings.maxima]
+        names = [name for name in atom.total if name in self._maxima]
         if len(names) != 1:
             return None
         rest: Sum = dict(atom.total)
-        factor, operands = rest.pop(names[0]), self._meanings.maxima[names[0]]
-        if len(operands) * len(rest) > limits.QUERY_TERMS:
-            return None
+        factor, operands = rest.pop(names[0]), self._maxima[names[0]]
+        self._readings.spend(len(operands) * len(rest))
         totals = [minus(added(dict(rest), operand, factor), {}) for operand in operands]
         return Connective("and" if factor > 0 else "or", [Atom(t, atom.strict) for t in totals])

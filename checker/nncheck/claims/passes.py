@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import islice
 
@@ -12,14 +12,14 @@ from nncheck.specs.domain import Tokens
 from nncheck.workers import in_workers
 
 Progress = Callable[[int, int], None]
-Rebuild = Callable[[], Sequence[Claim]]
+Rebuild = Callable[[], Mapping[int, Claim]]
 _PART = 512
 
 
 class _Visitor:
     """Visits parts of the domain in rising order. Earlier minima spare it needless precision."""
 
-    def __init__(self, claims: Sequence[Claim], chosen: Sequence[int]) -> None:
+    def __init__(self, claims: Mapping[int, Claim], chosen: Sequence[int]) -> None:
         self._claims = [claims[number] for number in chosen]
         self._least: list[dict[str, Least]] = [{} for _ in chosen]
 
@@ -45,14 +45,14 @@ def _work(part: Sequence[Tokens]) -> list[Tally]:
 
 
 def visit_domain(
-    claims: Sequence[Claim],
+    claims: Mapping[int, Claim],
     chosen: Sequence[int],
     rebuild: Rebuild,
     jobs: int,
     progress: Progress | None,
 ) -> list[Tally]:
     """A tally of the whole domain for each chosen claim. `rebuild` gives a worker the claims."""
-    task = claims[0].subject.task
+    task = claims[chosen[0]].subject.task
     inputs = iter(task.domain)
     parts = iter(lambda: list(islice(inputs, _PART)), [])
     jobs = min(jobs, -(-task.size // _PART))

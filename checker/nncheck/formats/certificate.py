@@ -57,6 +57,8 @@ def parse_certificate(file: File) -> Certificate:
             pinned = statement[key].record(
                 "onnx", optional=["query", *data[: limits.EXTERNAL_FILES]]
             )
+    elif list(top["statement"].entries()) == ["claims"]:
+        statement, key, most, pinned = top["statement"].entries(), "", limits.CLAIMS, {}
     else:
         statement = top["statement"].record("model", "task", "claims", optional=["circuit"])
         key, most = "model", limits.CLAIMS
@@ -68,7 +70,7 @@ def parse_certificate(file: File) -> Certificate:
     evidence = top["evidence"].items(length=len(claims))
 
     hashes = {role: {"sha256": pin.sha256} for role, pin in pins.items()}
-    hashed = {**top["statement"].value, key: statement[key].value | hashes}
+    hashed = top["statement"].value | ({key: statement[key].value | hashes} if key else {})
     canonical = json.dumps(hashed, sort_keys=True, separators=(",", ":"))
     return Certificate(
         file,

@@ -36,15 +36,16 @@ class Readings:
         self._size = network.layers[-1].size
         self._units: dict[str, _Unit] = {}
         self._made: dict[str, Sum] = {}
-        self._work = 0
+        self.work = 0
         self.reads_network = False
 
-    def _spend(self, work: int, depth: int = 0) -> None:
-        self._work += work
-        if self._work > limits.QUERY_TERMS or depth > limits.QUERY_DEPTH:
+    def spend(self, work: int, depth: int = 0) -> None:
+        self.work += work
+        limit = f"{limits.QUERY_DEPTH} levels" if depth > limits.QUERY_DEPTH else ""
+        if limit or self.work > limits.QUERY_TERMS:
+            limit = limit or f"{limits.QUERY_TERMS} operations on terms"
             raise BadInput(
-                f"{self._place}: its maxima and probabilities are over the limit of "
-                f"{limits.QUERY_TERMS} operations on terms, or {limits.QUERY_DEPTH} layers"
+                f"{self._place}: written out, the formulas are over the limit of {limit}"
             )
 
     def constraint(self, total: Sum, strict: bool) -> Constraint:
@@ -62,7 +63,7 @@ class Readings:
         result: Sum = {}
         for name, coefficient in self._without_total(total).items():
             term = self._term(name, depth)
-            self._spend(len(term), depth)
+            self.spend(len(term), depth)
             added(result, term, coefficient)
         return minus(result, {})
 
@@ -101,7 +102,7 @@ class Readings:
     def _unit(self, curve: Curve | None, source: Sum) -> Sum:
         name = f"Y_{self._size + len(self._units)}"
         depth = 1 + max((self._units[n].depth for n in source if n in self._units), default=0)
-        self._spend(len(source) + limits.ELEMENT_COST, depth)
+        self.spend(len(source) + limits.ELEMENT_COST, depth)
         self._units[name] = _Unit(depth, _KINDS.index(curve), name, source)
         return {name: Fraction(1)}
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, NoReturn, TypeVar
 
 from nncheck import limits
 from nncheck.arithmetic.decimals import exactly
-from nncheck.errors import BadInput, quoted
+from nncheck.errors import BadInput, lines_of, quoted
 from nncheck.formats.fields import parse_rational
 
 T = TypeVar("T")
@@ -78,7 +78,7 @@ def _words(text: str, source: str) -> Iterator[list[_Word]]:
     """Line by line. A line goes on while it is unfinished, and before `and`, `or` or an arrow."""
     words: list[_Word] = []
     depth = count = 0
-    for number, line in enumerate(text.splitlines(), 1):
+    for number, line in enumerate(lines_of(text, source), 1):
         for order, match in enumerate(_WORD.finditer(line.partition("#")[0])):
             word = _Word(match[0], Place(source, number, match.start() + 1))
             if (count := count + 1) > limits.QUERY_TOKENS:
@@ -137,6 +137,12 @@ class _Parser:
         if self._words[1].text == ":":
             name, self._at = self._name(), 2
         heading = self._accept(*(("exists",) if name else HEADINGS))
+        if (
+            not self._at
+            and self._next.text == "-"
+            and self._words[1].place.column > place.column + 1
+        ):
+            place.fail("end the line before with '-' to go on with it, or name this constraint")
         if heading == "let":
             name = self._name()
             if self._accept("("):

@@ -63,6 +63,8 @@ class Meanings:
         """The operands of each, which hold only earlier maxima."""
         self._known: dict[frozenset[frozenset[tuple[str, Fraction]]], str] = {}
         self._work = self._depth = 0
+        self.lowered: dict[tuple[int, bool], int] = {}
+        """The work that each formula, or its negation, took to write out. All of it counts."""
 
     def spend(self, place: Place, work: int) -> None:
         self._work += work

@@ -143,6 +143,11 @@ class Domain:
         merged = groupby(heapq.merge(sorted(self._listed), *streams))
         return filter(self._keeps, (tokens for tokens, _ in merged))
 
+    def tokens(self) -> set[int]:
+        """Every token of any input, also of those that the filter drops."""
+        slots = {id(slot): slot for template in self._templates for slot in template}
+        return set().union(*slots.values(), *self._listed)
+
     def _keeps(self, tokens: Tokens) -> bool:
         return self.filter is None or self.filter(tokens) != (0,)
 

@@ -18,6 +18,7 @@ COMPARISONS: dict[str, Callable[[int, int], bool]] = {
     ">": operator.gt,
     ">=": operator.ge,
 }
+OPPOSITE = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 KEYWORDS = {"if", "elif", "else", "for", "in", "and", "or", "not", "return"}
 KEYWORDS |= {"min", "max", "abs", "tokens"}
 _CONDITIONS = {"compare", "in", "and", "or", "not"}

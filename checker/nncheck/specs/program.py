@@ -27,17 +27,17 @@ class Program:
         self._finish_action = self._block(syntax.finish)
         registers: Registers = {}
         self._block(syntax.start)(registers)
-        self._start = tuple(registers[name] for name in syntax.registers)
+        self.start = tuple(registers[name] for name in syntax.registers)
         # Both are pure functions, and the inputs of a domain meet the same states again and again.
-        self._step = lru_cache(maxsize=2**14)(self._run_step)
-        self._finish = lru_cache(maxsize=2**14)(self._run_finish)
+        self.step = lru_cache(maxsize=2**14)(self._run_step)
+        self.finish = lru_cache(maxsize=2**14)(self._run_finish)
 
     def state(self, tokens: Sequence[int]) -> Values:
         """The registers after these tokens, in the order of `syntax.registers`."""
-        return reduce(self._step, tokens, self._start)
+        return reduce(self.step, tokens, self.start)
 
     def __call__(self, tokens: Sequence[int]) -> Values:
-        return self._finish(self.state(tokens))
+        return self.finish(self.state(tokens))
 
     def _run_step(self, state: Values, token: int) -> Values:
         registers = dict(zip(self.syntax.registers, state, strict=True))
@@ -55,11 +55,11 @@ class Program:
         actions: list[_Action] = []
         for statement in block:
             if isinstance(statement, Assign):
-                actions.append(self._assignment(statement.register, _compile(statement.value)))
+                actions.append(self._assignment(statement.register, compiled(statement.value)))
             elif isinstance(statement, Return):
-                actions.append(_return([_compile(term) for term in statement.values]))
+                actions.append(_return([compiled(term) for term in statement.values]))
             else:
-                cases = [(_compile(test), self._block(body)) for test, body in statement.branches]
+                cases = [(compiled(test), self._block(body)) for test, body in statement.branches]
                 actions.append(_branch(cases, self._block(statement.otherwise)))
 
         def run(registers: Registers) -> Values | None:
@@ -91,9 +91,9 @@ def _branch(cases: list[tuple[_Getter, _Action]], otherwise: _Action) -> _Action
     return run
 
 
-def _compile(term: Term) -> _Getter:
+def compiled(term: Term) -> _Getter:
     """`//` rounds down and `%` is never negative, as in Python."""
-    parts, detail = [_compile(operand) for operand in term.operands], term.detail
+    parts, detail = [compiled(operand) for operand in term.operands], term.detail
 
     def compare(registers: Registers) -> bool:
         values = [part(registers) for part in parts]

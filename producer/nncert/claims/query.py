@@ -27,9 +27,7 @@ def _region_point(claim: QueryClaim) -> list[Fraction]:
         return point
     from nncert.search.solver import Solver
 
-    answer = Solver().decide(
-        mapped(claim.query.formula, lambda c: None if reads_output(c) else c), 0
-    )
+    answer = Solver().decide(mapped(claim.query.formula, lambda c: None if reads_output(c) else c))
     if not isinstance(answer, dict):
         raise BadInput(f"{claim.query.source}: the input region is empty")
     return [answer.get(f"X_{index}", Fraction(0)) for index in range(size)]

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
 
 from nncert.images import Robustness
 from nncert.inputs import PathLike
+from nncert.lean_projects import LeanProject
 from nncert.proving import Proof
 from nncert.solvers.opinions import Opinion
 from nncheck.claims.passes import Progress
@@ -16,6 +18,7 @@ from nncheck.models.circuit import show_edges
 from nncheck.models.model import Model
 from nncheck.printing import summary, theorem
 from nncheck.specs.domain import show
+from nncheck.verdicts import Report
 
 if TYPE_CHECKING:
     from nncert.circuits.extraction import Extraction
@@ -129,3 +132,26 @@ def show_opinions(opinions: Sequence[Opinion], file: TextIO | None = None) -> No
         mark = "DISAGREES" if disagrees else "cross-check"
         caveat = f" ({'; '.join(notes)})" * bool(disagrees and notes)
         print(printable(f"{mark}  claim {claim}, {solver}: {says}{caveat}"), file=file)
+
+
+def show_report(report: Report, as_json: bool, remark: str = "") -> int:
+    """Returns the exit status."""
+    if as_json:
+        print(json.dumps(report.as_json() | ({"remark": remark} if remark else {})))
+    else:
+        print(theorem(report))
+        for line in filter(
+            None, [remark, "no certificate was written" * (report.verdict == "rejected")]
+        ):
+            say(line)
+    return report.exit_status
+
+
+def show_lean(project: LeanProject, folder: PathLike) -> None:
+    say(f"wrote {folder}")
+    for name, axioms in project.axioms.items():
+        say(f"  Lean proved {name}, from the axioms: {', '.join(axioms) or 'none'}")
+    if not project.accepted:
+        say("Lean did not accept it:" if project.log else "Lean has not checked it")
+        for line in project.log.splitlines():
+            say(f"  {line}")

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from fractions import Fraction
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nncert.search.multipliers import farkas_multipliers
@@ -13,6 +15,7 @@ from nncheck import limits
 from nncheck.specs.constraints import Conjunction, Constraint, Disjunction, System
 
 if TYPE_CHECKING:
+    from nncert.search.scout import Scout
     from nncert.search.solver import Solver
 
 Point = Mapping[str, Fraction] | Mapping[str, float]
@@ -48,7 +51,7 @@ class Strategy(NamedTuple):
     """For disjunctions whose cases only enclose a curve: how far the point is from that curve."""
 
 
-class _Subtree(NamedTuple):
+class Subtree(NamedTuple):
     node: dict[str, Any]
     uses: frozenset[str]
     """The constraints and disjunctions that it takes from its scope."""
@@ -97,9 +100,6 @@ class TreeSearch:
         cases: float = math.inf,
     ) -> None:
         self._solver, self._system, self._strategy = solver, system, strategy
-        from nncert.search.scout import Scout
-
-        self._scout = Scout(system.variables, strategy.goals)
         self._deadline, self._limit = deadline, cases
         self.cases = self._depth = 0
         self._bounds = {}
@@ -108,6 +108,26 @@ class TreeSearch:
                 self._bounds[f"{name} >= lower"] = Constraint({name: -1}, "<=", -lower)
             if upper is not None:
                 self._bounds[f"{name} <= upper"] = Constraint({name: 1}, "<=", upper)
+
+    @cached_property
+    def _scout(self) -> Scout:
+        from nncert.search.scout import Scout
+
+        return Scout(self._system.variables, self._strategy.goals)
+
+    def _count_case(self) -> None:
+        deep = self._depth >= limits.PROOF_DEPTH
+        if deep or self.cases >= self._limit or time.monotonic() > self._deadline:
+            raise Exhausted
+        self.cases += 1
+
+    @contextmanager
+    def _deeper(self) -> Iterator[None]:
+        self._depth += 1
+        try:
+            yield
+        finally:
+            self._depth -= 1
 
     def draft(self) -> dict[str, Any]:
         """A tree whose cores are guesses. Raises Solution or Exhausted if there is none."""
@@ -130,17 +150,14 @@ class TreeSearch:
     def _known(self, scope: Conjunction) -> dict[str, Constraint]:
         return self._bounds | dict(scope.constraints)
 
-    def _explore(self, scope: Conjunction, exact: bool) -> _Subtree:
+    def _explore(self, scope: Conjunction, exact: bool) -> Subtree:
         for name in self._strategy.first:
             if name in scope.disjunctions:
                 return self._split(scope, name, list(scope.disjunctions[name]()), exact)
-        deep = self._depth >= limits.PROOF_DEPTH
-        if deep or self.cases >= self._limit or time.monotonic() > self._deadline:
-            raise Exhausted
-        self.cases += 1
+        self._count_case()
         guess = self._scout.guess(self._known(scope))
         if guess.core and not exact:
-            return _Subtree({"core": guess.core}, frozenset(guess.core))
+            return Subtree({"core": guess.core}, frozenset(guess.core))
         if guess.core and (leaf := self._leaf(guess.core, scope)):
             return leaf
         names = self._unsatisfied(guess.point, scope, exact=False) if guess.point else []
@@ -183,23 +200,20 @@ class TreeSearch:
                 options.append((work, name, sorted(rooms, key=lambda label: -rooms[label])))
         return min(options, key=lambda option: option[0])[1:]
 
-    def _split(self, scope: Conjunction, name: str, labels: Sequence[str], exact: bool) -> _Subtree:
+    def _split(self, scope: Conjunction, name: str, labels: Sequence[str], exact: bool) -> Subtree:
         cases, scopes = scope.disjunctions[name](), _children(scope, name)
         children, uses = {}, frozenset([name])
         for label in labels:
-            self._depth += 1
-            try:
+            with self._deeper():
                 child, case = self._explore(scopes[label], exact), cases[label]
-            finally:
-                self._depth -= 1
             inherited = child.uses - case.constraints.keys() - case.disjunctions.keys()
             if inherited == child.uses:
                 return child  # it does not depend on its case, so the split is not needed
             children[label] = child.node
             uses = uses.union(inherited)
-        return _Subtree({"cases": name, "then": {label: children[label] for label in cases}}, uses)
+        return Subtree({"cases": name, "then": {label: children[label] for label in cases}}, uses)
 
-    def _leaf(self, guessed: list[str], scope: Conjunction) -> _Subtree | None:
+    def _leaf(self, guessed: list[str], scope: Conjunction) -> Subtree | None:
         known = self._known(scope)
         needed = {name: known[name] for name in guessed}
         dense = sum(len(row.terms) for row in needed.values()) > _DENSE_TERMS
@@ -208,7 +222,7 @@ class TreeSearch:
         core = self._solver.solve(needed)
         return self._multiplied(core, scope) if isinstance(core, list) else None
 
-    def _multiplied(self, core: list[str], scope: Conjunction) -> _Subtree:
+    def _multiplied(self, core: list[str], scope: Conjunction) -> Subtree:
         """Shrink the core until it is minimal, which is when its multipliers are unique."""
         known, untried = self._known(scope), list(core)
         while (multipliers := farkas_multipliers([known[name] for name in core])) is None:
@@ -219,4 +233,4 @@ class TreeSearch:
         # The checker bounds what is left over the box itself, so its own leaves need not name it.
         used = {n: m for n, m in zip(core, multipliers, strict=True) if m and n not in self._bounds}
         node = {"core": list(used), "multipliers": list(map(str, used.values()))}
-        return _Subtree(node, frozenset(used))
+        return Subtree(node, frozenset(used))

@@ -20,7 +20,7 @@ from nncheck.formats.files import decompressed
 from nncheck.models.network import Affine, Network, Rectifier, Smooth
 from nncheck.models.readings import affine_layer
 from nncheck.specs.constraints import Conjunction, Constraint
-from nncheck.specs.formulas import Sum, mapped
+from nncheck.specs.formulas import Sum, input_box, mapped
 
 STRICT_GAP = Fraction(1, 10**4)
 _CASES = 2**14
@@ -175,6 +175,9 @@ def plain_query(problem: Problem, loaded: Loaded | None = None) -> PlainQuery:
     strict = mapped(problem.formula, lambda c: c if c.relation == "<" else None)
     if _has_comparison(strict):
         notes.append(f"strict inequalities are tightened by {_decimal(STRICT_GAP)}")
+    box = zip(*input_box(problem.formula.constraints, problem.network.layers[0].size), strict=True)
+    if any(lower is not None and upper is not None and lower > upper for lower, upper in box):
+        notes.append("its input bounds contradict each other, so it is unsat for any network")
     sizes = {"X": problem.network.layers[0].size, "Y": problem.network.layers[-1].size}
     lines = [f"; {note}" for note in notes]
     lines += [f"(declare-const {side}_{k} Real)" for side in sizes for k in range(sizes[side])]

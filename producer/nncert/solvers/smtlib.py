@@ -47,8 +47,8 @@ def conjunction(formula: Conjunction, symbol: Symbol = str) -> str:
     return joined("and", parts + [disjunction(d, symbol) for d in formula.disjunctions.values()])
 
 
-def declared(name: str) -> str:
-    return f"(declare-const {name} Real)"
+def declared(name: str, sort: str = "Real") -> str:
+    return f"(declare-const {name} {sort})"
 
 
 def defined(name: str, text: str, sort: str = "Real") -> str:

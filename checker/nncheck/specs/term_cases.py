@@ -1,0 +1,158 @@
+"""Terms of the program language as linear constraints and disjunctions over integers.
+
+Soundness needs one thing: whatever integers the given variables hold, the new variables have
+values that satisfy all definitions, and at those each sum and formula has its term's value.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from fractions import Fraction
+
+from nncheck import limits
+from nncheck.errors import Rejected
+from nncheck.specs.constraints import Conjunction, Constraint, System, Variable
+from nncheck.specs.expressions import OPPOSITE, Term
+from nncheck.specs.formulas import CONSTANT, Naming, Sum, added, all_of, at_most_zero, minus
+from nncheck.specs.straight_lines import Straight
+
+Truth = Conjunction | None
+"""None is false, and an empty conjunction is true."""
+_TRUE = Conjunction({})
+
+
+def constant(number: int) -> Sum:
+    return {CONSTANT: Fraction(number)} if number else {}
+
+
+class TermCases:
+    def __init__(self) -> None:
+        self._variables: dict[str, Variable] = {}
+        self._definitions: list[Conjunction] = []
+        self._naming, self._work = Naming(), 0
+        self._made: dict[object, Sum] = {}
+
+    def variable(self, name: str = "") -> Sum:
+        name = name or f"t{len(self._variables)}"
+        self._variables[name] = Variable(integer=True)
+        return {name: Fraction(1)}
+
+    def system(self, truths: Iterable[Truth]) -> System:
+        """The definitions, with these formulas."""
+        formula = self.every(truths) or self._naming.comparison(Constraint({}, "<=", -1))
+        return System(self._variables, all_of([*self._definitions, formula]))
+
+    def every(self, truths: Iterable[Truth]) -> Truth:
+        parts = list(truths)
+        return None if None in parts else all_of([part for part in parts if part])
+
+    def some(self, truths: Iterable[Truth]) -> Truth:
+        cases = [case for case in truths if case]
+        return _TRUE if _TRUE in cases else self._naming.any_of(cases) if cases else None
+
+    def compared(self, left: Sum, word: str, right: Sum) -> Truth:
+        """Among integers, a < b is a + 1 <= b."""
+        if word == "!=":
+            return self.some([self.compared(left, "<", right), self.compared(left, ">", right)])
+        total = minus(right, left) if word[0] == ">" else minus(left, right)
+        self._spend(total)
+        constraint = at_most_zero(added(total, constant(1), len(word) == 1), False)
+        if not constraint.terms:
+            return (
+                _TRUE if constraint.bound == 0 or (constraint.bound > 0 and word != "==") else None
+            )
+        return self._naming.comparison(
+            constraint._replace(relation="==") if word == "==" else constraint
+        )
+
+    def _spend(self, total: Sum) -> Sum:
+        self._work += 1 + len(total)
+        longest = max((c.numerator.bit_length() for c in total.values()), default=0)
+        if self._work > limits.QUERY_TERMS or longest > limits.CONSTANT_BITS:
+            raise Rejected(
+                f"its system is over the limit of {limits.QUERY_TERMS} operations on terms, or "
+                f"of {limits.CONSTANT_BITS} bits in a number"
+            )
+        return total
+
+    def run(self, block: Straight, given: Mapping[str, Sum]) -> list[Sum]:
+        scope = dict(given)
+        for name, term in block.assignments:
+            scope[name] = self.value(term, scope)
+        return [self.value(term, scope) for term in block.results]
+
+    def truth(self, term: Term, scope: Mapping[str, Sum], holds: bool = True) -> Truth:
+        """Of a condition, or of its negation."""
+        return self._both(term, scope)[not holds]
+
+    def _both(self, term: Term, scope: Mapping[str, Sum]) -> tuple[Truth, Truth]:
+        """A condition and its negation, so that nothing in it is worked out twice."""
+        if term.kind in ("and", "or", "not"):
+            pairs = [self._both(operand, scope) for operand in term.operands]
+        else:
+            values = [self.value(operand, scope) for operand in term.operands]
+            lefts = values if term.kind == "compare" else [values[0]] * len(values)
+            words = term.detail if term.kind == "compare" else ["=="] * (len(values) - 1)
+            pairs = [
+                (self.compared(a, word, b), self.compared(a, OPPOSITE[word], b))
+                for a, word, b in zip(lefts, words, values[1:], strict=False)
+            ]
+        holding, failing = zip(*pairs, strict=True)
+        if term.kind == "not":
+            return failing[0], holding[0]
+        if term.kind in ("and", "compare"):
+            return self.every(holding), self.some(failing)
+        return self.some(holding), self.every(failing)
+
+    def value(self, term: Term, scope: Mapping[str, Sum]) -> Sum:
+        kind, operands, detail, _ = term
+        if kind == "number":
+            return constant(detail)
+        if kind == "register":
+            return scope[detail]
+        if kind == "if":
+            values = [self.value(operand, scope) for operand in operands[1:]]
+            return self._either(self._both(operands[0], scope), values)
+        total, *rest = (self.value(operand, scope) for operand in operands)
+        if kind in ("//", "%"):
+            quotient = self._quotient(total, detail)
+            return quotient if kind == "//" else minus(total, added({}, quotient, detail))
+        if kind == "*":
+            return self._spend(minus(added({}, total, detail), {}))
+        for other in rest or [minus({}, total)]:  # abs(x) is max(x, -x)
+            if kind == "+":
+                total = self._spend(minus(added(dict(total), other, 1), {}))
+            else:
+                total = self._extreme(total, "<=" if kind == "min" else ">=", other)
+        return total
+
+    def _extreme(self, a: Sum, word: str, b: Sum) -> Sum:
+        key = (word, frozenset(a.items()), frozenset(b.items()))
+        if key not in self._made:
+            tests = self.compared(a, word, b), self.compared(a, OPPOSITE[word], b)
+            self._made[key] = self._either(tests, [a, b])
+        return self._made[key]
+
+    def _either(self, tests: tuple[Truth, Truth], values: Sequence[Sum]) -> Sum:
+        """Just one of the tests holds, and it picks its value."""
+        if None in tests or values[0] == values[1]:
+            return values[tests[0] is None]
+        result = self.variable()
+        pairs = zip(tests, values, strict=True)
+        self._define(self.some(self.every([t, self.compared(result, "==", v)]) for t, v in pairs))
+        return result
+
+    def _quotient(self, total: Sum, divisor: int) -> Sum:
+        """The q with divisor * q <= total < divisor * (q + 1), which is Python's `//`."""
+        if total.keys() <= {CONSTANT}:
+            return constant(total.get(CONSTANT, 0) // divisor)
+        if (key := (divisor, frozenset(total.items()))) not in self._made:
+            self._made[key] = self.variable()
+            rest = minus(total, added({}, self._made[key], divisor))
+            self._define(self.compared(rest, ">=", {}))
+            self._define(self.compared(rest, "<", constant(divisor)))
+        return self._made[key]
+
+    def _define(self, truth: Truth) -> None:
+        """Leaving a definition out could only weaken the system."""
+        self._definitions += [truth] if truth else []

@@ -1,0 +1,1 @@
+"""Equality of programs: their files, inputs that tell them apart, and invariants."""
