@@ -44,3 +44,12 @@ contract and_gate exact piecewise and_gate_piecewise
 contract xor xor network xor
 contract tanh controller network tanh
 contract softmax steering network softmax
+
+nncert equate examples/dyck/{spec,circuit}.prog -o certs/dyck_programs.json
+nncert equate examples/dyck/{spec,count_only}.prog -o certs/refuted/count_only.json || [ $? = 3 ]
+for length in 10 16; do
+  nncert chain certs/dyck_programs.json certs/dyck$length.json -o certs/dyck${length}_chain.json
+done
+for pair in nesting parity quote; do
+  nncert equate examples/programs/${pair}_{spec,automaton}.prog -o certs/${pair}_programs.json
+done

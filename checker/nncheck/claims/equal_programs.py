@@ -99,6 +99,10 @@ class EqualPrograms:
         cases = TermCases()
         state = {} if part == "start" else self.state(cases)
         known = [] if part == "start" else [cases.truth(line, state) for line in invariant]
+        for kind, operands, words, _ in invariant if state else ():
+            if (kind, words) == ("compare", ("==",)) and operands[0].kind == "register":
+                # The line is known, so this changes no value. It makes equal terms look equal.
+                state = state | {operands[0].detail: cases.value(operands[1], state)}
         left, right = self.run(cases, part, state, token)
         if part == "finish":
             wrong = [cases.compared(a, "!=", b) for a, b in zip(left, right, strict=True)]

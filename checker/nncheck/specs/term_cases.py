@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
+from typing import NamedTuple
 
 from nncheck import limits
 from nncheck.errors import Rejected
@@ -19,6 +20,15 @@ from nncheck.specs.straight_lines import Straight
 Truth = Conjunction | None
 """None is false, and an empty conjunction is true."""
 _TRUE = Conjunction({})
+
+
+class _Test(NamedTuple):
+    """A condition with its negation, so that nothing in it is worked out twice."""
+
+    holds: Truth
+    fails: Truth
+    key: object
+    """Tests with one key have one meaning."""
 
 
 def constant(number: int) -> Sum:
@@ -83,26 +93,27 @@ class TermCases:
 
     def truth(self, term: Term, scope: Mapping[str, Sum], holds: bool = True) -> Truth:
         """Of a condition, or of its negation."""
-        return self._both(term, scope)[not holds]
+        test = self._test(term, scope)
+        return test.holds if holds else test.fails
 
-    def _both(self, term: Term, scope: Mapping[str, Sum]) -> tuple[Truth, Truth]:
-        """A condition and its negation, so that nothing in it is worked out twice."""
+    def _comparison(self, left: Sum, word: str, right: Sum) -> _Test:
+        truths = self.compared(left, word, right), self.compared(left, OPPOSITE[word], right)
+        return _Test(*truths, (word, frozenset(minus(left, right).items())))
+
+    def _test(self, term: Term, scope: Mapping[str, Sum]) -> _Test:
         if term.kind in ("and", "or", "not"):
-            pairs = [self._both(operand, scope) for operand in term.operands]
+            tests = [self._test(operand, scope) for operand in term.operands]
         else:
             values = [self.value(operand, scope) for operand in term.operands]
             lefts = values if term.kind == "compare" else [values[0]] * len(values)
             words = term.detail if term.kind == "compare" else ["=="] * (len(values) - 1)
-            pairs = [
-                (self.compared(a, word, b), self.compared(a, OPPOSITE[word], b))
-                for a, word, b in zip(lefts, words, values[1:], strict=False)
-            ]
-        holding, failing = zip(*pairs, strict=True)
+            tests = list(map(self._comparison, lefts, words, values[1:]))
+        holding, failing, keys = zip(*tests, strict=True)
         if term.kind == "not":
-            return failing[0], holding[0]
+            return _Test(failing[0], holding[0], ("not", keys))
         if term.kind in ("and", "compare"):
-            return self.every(holding), self.some(failing)
-        return self.some(holding), self.every(failing)
+            return _Test(self.every(holding), self.some(failing), ("and", keys))
+        return _Test(self.some(holding), self.every(failing), ("or", keys))
 
     def value(self, term: Term, scope: Mapping[str, Sum]) -> Sum:
         kind, operands, detail, _ = term
@@ -112,7 +123,7 @@ class TermCases:
             return scope[detail]
         if kind == "if":
             values = [self.value(operand, scope) for operand in operands[1:]]
-            return self._either(self._both(operands[0], scope), values)
+            return self._either(self._test(operands[0], scope), values)
         total, *rest = (self.value(operand, scope) for operand in operands)
         if kind in ("//", "%"):
             quotient = self._quotient(total, detail)
@@ -123,24 +134,21 @@ class TermCases:
             if kind == "+":
                 total = self._spend(minus(added(dict(total), other, 1), {}))
             else:
-                total = self._extreme(total, "<=" if kind == "min" else ">=", other)
+                test = self._comparison(total, "<=" if kind == "min" else ">=", other)
+                total = self._either(test, [total, other])
         return total
 
-    def _extreme(self, a: Sum, word: str, b: Sum) -> Sum:
-        key = (word, frozenset(a.items()), frozenset(b.items()))
-        if key not in self._made:
-            tests = self.compared(a, word, b), self.compared(a, OPPOSITE[word], b)
-            self._made[key] = self._either(tests, [a, b])
+    def _either(self, test: _Test, values: Sequence[Sum]) -> Sum:
+        """Equal choices share a variable, so what two programs have in common needs no split."""
+        if test.holds is None or test.fails is None or values[0] == values[1]:
+            return values[test.holds is None]
+        if (key := (test.key, *(frozenset(value.items()) for value in values))) not in self._made:
+            result = self._made[key] = self.variable()
+            pairs = zip(test[:2], values, strict=True)
+            self._define(
+                self.some(self.every([t, self.compared(result, "==", v)]) for t, v in pairs)
+            )
         return self._made[key]
-
-    def _either(self, tests: tuple[Truth, Truth], values: Sequence[Sum]) -> Sum:
-        """Just one of the tests holds, and it picks its value."""
-        if None in tests or values[0] == values[1]:
-            return values[tests[0] is None]
-        result = self.variable()
-        pairs = zip(tests, values, strict=True)
-        self._define(self.some(self.every([t, self.compared(result, "==", v)]) for t, v in pairs))
-        return result
 
     def _quotient(self, total: Sum, divisor: int) -> Sum:
         """The q with divisor * q <= total < divisor * (q + 1), which is Python's `//`."""

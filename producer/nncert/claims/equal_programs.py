@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -21,6 +22,8 @@ _FIRST_STEPS = 10**4
 _MORE_STEPS = 4 * 10**5
 _SAMPLES = 300
 _LISTED_STATES = 400
+_ACROSS = re.compile(r"(left|right)\.\w+ == (?!.*(\1\.| or )).*")
+"""A register that the other program's registers give. These few guesses are often enough."""
 
 
 class Attempt(NamedTuple):
@@ -77,12 +80,17 @@ def _invariant(
 ) -> list[str]:
     """Pruned guesses are quick and read well. What survives of them also helps Spacer."""
     lines: list[str] = []
-    with suppress(Exhausted, BadInput):
-        quick = IntegerSolver((time.monotonic() * 2 + deadline) / 3)
-        induction = Induction(claim, Candidates(claim, runs.sample(_SAMPLES)).lines(), quick)
-        lines = induction.inductive_part(runs)
-        if (needed := induction.needed(lines)) is not None:
-            return needed
+    guesses: list[str] = []
+    with suppress(BadInput):  # a constant of the programs is too long for a guess
+        guesses = Candidates(claim, runs.sample(_SAMPLES)).lines()
+    for tried in ([line for line in guesses if _ACROSS.fullmatch(line)], guesses):
+        with suppress(Exhausted, BadInput):
+            induction = Induction(
+                claim, tried, IntegerSolver((time.monotonic() * 3 + deadline) / 4)
+            )
+            lines = induction.inductive_part(runs)
+            if (needed := induction.needed(lines)) is not None:
+                return needed
     runs.explore(_MORE_STEPS, (time.monotonic() * 3 + deadline) / 4)
     listed = _listed(claim, runs)
     try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, product
 
 import flint
 
@@ -146,9 +146,12 @@ class Candidates:
     def lines(self) -> list[str]:
         """The simpler first: equations, single tests, then one test or another."""
         columns = {text: self._values(text) for text in self._features}
-        found = list(self._equations(columns, self._reached))
         wider = columns | {text: self._values(text) for text in self._remainders}
-        found += self._equations(wider, self._reached)
+        pairs = product(self._claim.registers, wider)
+        found = [f"{a} == {b}" for a, b in pairs if wider.get(a) == wider[b]]
+        found += [
+            line for table in (columns, wider) for line in self._equations(table, self._reached)
+        ]
         literals: dict[int, str] = {}
         for text in dict.fromkeys(self._literals(columns)):
             literals.setdefault(self._mask(text), text)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -18,6 +19,7 @@ from nncheck.specs.program import compiled
 from nncheck.specs.term_cases import TermCases, Truth
 
 _LINE = "line "
+_SAME = re.compile(r"left\.\w+ == right\.\w+")
 
 
 class Induction:
@@ -64,7 +66,8 @@ class Induction:
         """Of inductive lines, a few that give equal results and keep each other, if any do."""
         if isinstance(self._ask(None, lines, []), dict):
             return None
-        kept = self._support(None, [], lines, [])
+        kept = [line for line in lines if _SAME.fullmatch(line)]  # they shorten the trees
+        kept += self._support(None, kept, lines, [])
         for line in kept:  # it grows meanwhile
             for token in self._claim.alphabet:
                 kept += self._support(token, kept, lines, [line])

@@ -12,6 +12,7 @@ from nncheck.errors import BadInput
 from nncheck.specs.program import Values
 
 _WALK = 64
+_LARGE = 2**40
 
 
 class Differ(Exception):
@@ -61,8 +62,9 @@ class Runs:
         return None if self._waiting else list(self._origins)
 
     def sample(self, count: int) -> list[Values]:
-        """The nearest states, and those on walks that each favour other tokens. Raises Differ."""
-        states, draw = dict.fromkeys(list(self._origins)[:count]), random.Random(0)
+        """States near and far, and those on walks that each favour other tokens. Raises Differ."""
+        known, draw = list(self._origins), random.Random(0)
+        states = dict.fromkeys(known[:count] + draw.sample(known, min(count, len(known))))
         for _ in range(count // _WALK * 2):
             state, weights = self._start, [draw.random() ** 4 for _ in self._alphabet]
             tokens = draw.choices(self._alphabet, weights, k=_WALK)
@@ -71,7 +73,7 @@ class Runs:
                     states[state := self.step(state, token)] = None
                     if self.differ(state):
                         raise Differ(tokens[:length])
-        return list(states)
+        return [s for s in states if s == self._start or all(abs(value) < _LARGE for value in s)]
 
     def shortened(self, tokens: list[int]) -> list[int]:
         """Drop pieces for as long as the programs still differ."""
