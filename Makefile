@@ -22,5 +22,5 @@ lint: install
 	$(BIN)/mypy
 
 certs:
-	$(PYTHON) -I -S -O checker/check.py --quiet --jobs 2 certs/*.json
+	$(PYTHON) -I -S -O checker/check.py --quiet --jobs 2 certs/*.json certs/distilled/*.json
 	$(PYTHON) -I -S -O checker/check.py --quiet --expect refuted certs/refuted/*.json

@@ -53,3 +53,23 @@ done
 for pair in nesting parity quote; do
   nncert equate examples/programs/${pair}_{spec,automaton}.prog -o certs/${pair}_programs.json
 done
+
+distilled() { # the recipe, the model, the task, and more for `prove`
+  nncert prove "weights/distilled/$1_$2" --task "$3" --circuit "$circuits/$1/$2/$3.circuit.json" \
+    -o "certs/distilled/$3_$2.json" --claims equivalence,invariance,edge_necessity,robustness "${@:4}"
+}
+mkdir -p weights/distilled
+for recipe in small anywhere; do
+  nncert distill $recipe -o "$circuits/$recipe"
+  for model in norm_free programs calibrated; do
+    mkdir -p weights/distilled/${recipe}_$model
+    cp "$circuits/$recipe/$model"/model.* weights/distilled/${recipe}_$model
+  done
+done
+for job in "small quote_close" "small bracket_type" "anywhere quote_anywhere"; do
+  read -r recipe task <<<"$job"
+  distilled "$recipe" programs "$task" --claims faithfulness,programs_only,load_bearing
+  distilled "$recipe" calibrated "$task" --claims programs_only --base "weights/distilled/${recipe}_norm_free"
+done
+nncert boundary weights/distilled/small_programs --task quote_close \
+  --circuit "$circuits/small/programs/quote_close.circuit.json" -o certs/refuted/boundary.json || [ $? = 3 ]

@@ -97,8 +97,8 @@ def _require_expected(
     data = [role for role in pins if role.startswith(EXTERNAL)]
     expected = [entry.rpartition("=")[::2] for entry in files]
     for role, digest in expected:
-        # Any file can pass for data, and data files can trade places, so those need their role.
-        roles = [role] if role else [other for other in pins if other not in data]
+        # Any file can pass for data or for a base model, so those need their role.
+        roles = [role] if role else [r for r in pins if not r.startswith((EXTERNAL, "base "))]
         if digest not in map(pins.get, roles):
             where = " or ".join(roles)
             raise Rejected(f"the statement pins no file with the SHA-256 {digest} as {where}")

@@ -62,3 +62,6 @@ WRITTEN_WEIGHTS = 2**20
 PIECES = 256
 ALPHABET = 4096
 SEQUENCE = 2**20
+PROGRAM_TERMS = 2**23
+RUN_CHARACTERS = 2**29
+"""The tokens of an input on which programs differ, times the characters of both."""

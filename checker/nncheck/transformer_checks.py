@@ -22,7 +22,9 @@ from nncheck.verdicts import Outcome
 def _read_subject(certificate: Certificate, files: Mapping[str, File]) -> Subject:
     model, statement = Model(files["description"], files["weights"]), certificate.statement
     circuit = model.graph.parse_circuit(statement["circuit"]) if "circuit" in statement else None
-    return Subject(model, Task(statement["task"]), circuit)
+    based = "base weights" in files
+    base = Model(files["base description"], files["base weights"]) if based else None
+    return Subject(model, Task(statement["task"]), circuit, base)
 
 
 def _kinds(certificate: Certificate) -> list[str]:

@@ -1,5 +1,6 @@
 """Proof-carrying certificates for neural networks. Each command is one of these functions."""
 
+from nncert.boundaries import Boundary, boundary
 from nncert.contracts import (
     Condition,
     Contract,
@@ -12,6 +13,7 @@ from nncert.contracts import (
     total,
 )
 from nncert.demonstration import demo
+from nncert.distilling import Distilled, distill
 from nncert.equating import Equated, chain, equate
 from nncert.exporting import export
 from nncert.images import Robustness, robust
@@ -27,8 +29,10 @@ from nncheck.verdicts import Finding, Report
 __all__ = [
     "Answer",
     "BadInput",
+    "Boundary",
     "Condition",
     "Contract",
+    "Distilled",
     "Equated",
     "Finding",
     "Layer",
@@ -40,9 +44,11 @@ __all__ = [
     "all_of",
     "any_of",
     "argmax",
+    "boundary",
     "chain",
     "check",
     "demo",
+    "distill",
     "equate",
     "export",
     "extract",

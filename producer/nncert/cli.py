@@ -15,6 +15,7 @@ from typing import Annotated
 import typer
 
 import nncert
+from nncert.distilling import METHODS
 from nncert.outputs import prepare_file_path
 from nncert.programs.files import literal_alphabet
 from nncert.report import solver_output, terminal
@@ -156,12 +157,19 @@ def prove(
         typer.Option(
             metavar="A,B",
             help="Any of equivalence, invariance, edge_necessity, robustness, faithfulness, "
-            "minimality and accuracy. By default the first four with a circuit, else the first.",
+            "minimality, accuracy, load_bearing and programs_only. "
+            "By default the first four with a circuit, else the first.",
         ),
     ] = None,
     epsilon: Annotated[str, typer.Option(help="The size of a change, for robustness.")] = "0.01",
     at_least: Annotated[int | None, typer.Option(help="Claim this many right, or more.")] = None,
     at_most: Annotated[int | None, typer.Option(help="Claim this many right, or fewer.")] = None,
+    cut_at_most: Annotated[
+        int | None, typer.Option(help="Claim this many right, or fewer, without the programs.")
+    ] = None,
+    base: Annotated[
+        Path | None, typer.Option(help="Claim that only the program heads differ from this model.")
+    ] = None,
     timeout: Annotated[float, typer.Option(help="Seconds for the search for a radius.")] = 120,
     jobs: Jobs = 1,
     device: Device = "auto",
@@ -180,6 +188,8 @@ def prove(
             epsilon=epsilon,
             at_least=at_least,
             at_most=at_most,
+            cut_at_most=cut_at_most,
+            base=base,
             timeout=timeout,
             jobs=jobs,
             device=device,
@@ -192,6 +202,47 @@ def prove(
     else:
         terminal.show_proof(proof)
     return proof.report.exit_status
+
+
+@app.command()
+def distill(
+    recipe: Annotated[str, typer.Argument(help="A recipe file, or a built-in such as small.")],
+    output: Output,
+    seed: Seed = 0,
+    model: Annotated[Path | None, typer.Option(help="Start from this trained model.")] = None,
+    method: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A,B", help="healing, calibration, or by default both."),
+    ] = None,
+    device: Device = "auto",
+) -> int:
+    """Edit a model until its circuits are programs, and prove it. Run it again to resume."""
+    methods = _listed(method) or list(METHODS)
+    with terminal.stages() as stage:
+        result = nncert.distill(
+            recipe, output, seed=seed, model=model, methods=methods, device=device, stage=stage
+        )
+    terminal.show_distillation(result)
+    return EXIT_STATUS[result.verdict]
+
+
+@app.command()
+def boundary(
+    model: ModelFolder,
+    task: Task,
+    output: Output,
+    circuit: Annotated[Path | None, typer.Option(help="Look at this circuit.")] = None,
+    wider: Annotated[str | None, typer.Option(help="A task whose domain to search.")] = None,
+    samples: Annotated[int, typer.Option(help="Tries for each kind of change.")] = 4096,
+    seed: Annotated[int, typer.Option(help="The seed of those tries.")] = 0,
+    device: Device = "auto",
+) -> int:
+    """Find an input outside the domain where the circuit fails, and write it as a certificate."""
+    result = nncert.boundary(
+        model, task, output, circuit=circuit, wider=wider, samples=samples, seed=seed, device=device
+    )
+    terminal.show_boundary(result)
+    return result.report.exit_status if result.report else EXIT_STATUS["undecided"]
 
 
 @app.command()
@@ -356,6 +407,10 @@ def equate(
 ) -> int:
     """Prove that two programs agree on inputs of every length, or find one where they do not."""
     listed = alphabet and re.fullmatch(r"\[.*\d\s*\]|range\(.*|[\d\s]+,[\d\s,]*", alphabet)
+    if alphabet and not listed and alphabet.isdigit() and not "0123456789".startswith(alphabet):
+        raise BadInput(
+            f"--alphabet {alphabet} is ambiguous; write range({alphabet}) or [{alphabet}]"
+        )
     tokens = literal_alphabet(listed[0], "--alphabet") if listed else alphabet
     report, remark = nncert.equate(
         left, right, output, alphabet=tokens, invariant=invariant, timeout=timeout

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shutil
+import signal
 import subprocess
+import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -57,6 +60,14 @@ def _source(path: PathLike) -> tuple[str, list[str]]:
     return "\n".join([*texts, *(f"#print axioms {name}" for name in theorems), ""]), theorems
 
 
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    """With the `lean` that it started."""
+    if sys.platform == "win32":
+        process.kill()
+    else:
+        os.killpg(process.pid, signal.SIGKILL)
+
+
 def build_project(files: Sequence[File], theorems: Sequence[str], timeout: float) -> LeanProject:
     """In a fresh folder, so that nothing from an earlier build counts."""
     lake = shutil.which("lake")
@@ -64,13 +75,20 @@ def build_project(files: Sequence[File], theorems: Sequence[str], timeout: float
         raise BadInput("Lean 4's `lake` is not on the PATH; install it, or give --no-build")
     with tempfile.TemporaryDirectory() as folder:
         write_files(folder, files)
-        try:
-            done = subprocess.run(
-                [lake, "build"], cwd=folder, capture_output=True, timeout=timeout, check=False
-            )
-        except subprocess.TimeoutExpired:
-            return LeanProject(False, {}, f"it did not finish in {timeout:g} s")
-    log = (done.stdout + done.stderr).decode(errors="replace")
+        with subprocess.Popen(
+            [lake, "build"],
+            cwd=folder,
+            start_new_session=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        ) as done:
+            try:
+                log = done.communicate(timeout=timeout)[0].decode(errors="replace")
+            except subprocess.TimeoutExpired:
+                return LeanProject(False, {}, f"it did not finish in {timeout:g} s")
+            finally:
+                if done.returncode is None:
+                    _stop(done)
     axioms = {name: used.replace(",", " ").split() for name, used in _AXIOMS.findall(log)}
     standard = all(STANDARD_AXIOMS.issuperset(used) for used in axioms.values())
     accepted = done.returncode == 0 and standard and list(axioms) == list(theorems)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from functools import partial
@@ -23,6 +24,7 @@ from nncheck.errors import BadInput
 from nncheck.formats.fields import Field
 from nncheck.formats.files import File
 from nncheck.specs.domain import Tokens
+from nncheck.specs.task import Task
 from nncheck.verdicts import Report
 
 CIRCUIT_CLAIMS = ("equivalence", "invariance", "edge_necessity", "robustness")
@@ -36,15 +38,18 @@ class Proof(NamedTuple):
     opinions: Sequence[Opinion] = ()
 
 
-def load_subject(model: PathLike, task: PathLike, circuit: PathLike | None) -> Subject:
+def load_subject(
+    model: PathLike, task: PathLike | Task, circuit: PathLike | None, base: PathLike | None = None
+) -> Subject:
     loaded = load_model(model)
     kept = None if circuit is None else load_circuit(circuit, loaded)
-    return Subject(loaded, load_task(task), kept)
+    read = task if isinstance(task, Task) else load_task(task)
+    return Subject(loaded, read, kept, None if base is None else load_model(base))
 
 
 def prove(
     model: PathLike,
-    task: PathLike,
+    task: PathLike | Task,
     output: PathLike,
     *,
     circuit: PathLike | None = None,
@@ -52,6 +57,8 @@ def prove(
     epsilon: str | float | Fraction = "0.01",
     at_least: int | None = None,
     at_most: int | None = None,
+    cut_at_most: int | None = None,
+    base: PathLike | None = None,
     timeout: float = 120,
     jobs: int = 1,
     device: str = "auto",
@@ -61,11 +68,12 @@ def prove(
     """Search for evidence, run the checker on it, and write the certificate unless it is rejected.
 
     `at_least` and `at_most` state an accuracy claim; without them it states the exact count.
+    `cut_at_most` states `load_bearing`, by default with 60% of the domain, and `base` `local_edit`.
     `timeout` bounds, in seconds, the search for a radius through BandNorm, and each of the
     solvers in `cross_check`, which are asked about robustness.
     """
     require_known(cross_check)
-    subject = load_subject(model, task, circuit)
+    subject = load_subject(model, task, circuit, base)
     loaded = subject.model
     size = exact_number(epsilon, "epsilon").non_negative()
     if not timeout > 0:
@@ -77,11 +85,17 @@ def prove(
     parameters: dict[str, Mapping[str, Any]] = {
         "robustness": {"epsilon": exactly(size)},
         "accuracy": bounds,
+        "load_bearing": {
+            "at_most": subject.task.size * 3 // 5 if cut_at_most is None else cut_at_most
+        },
     }
-    stated = _state_claims(subject, [*claims, *["accuracy"] * bool(bounds)], parameters)
+    implied = {"accuracy": bounds or None, "load_bearing": cut_at_most, "local_edit": base}
+    kinds = [*claims, *(kind for kind, option in implied.items() if option is not None)]
+    stated = _state_claims(subject, kinds, parameters)
     if cross_check and "robustness" not in stated:
         raise BadInput("other solvers can only be asked about robustness, which is not claimed")
-    prepare_file_path(output, task, circuit or task, loaded.description.name, loaded.weights.name)
+    inputs = [path for path in (task, circuit) if isinstance(path, str | os.PathLike)]
+    prepare_file_path(output, *inputs, *(file.name for file in _files(subject).values()))
 
     from nncert.claims.job import Job
     from nncert.claims.searches import SEARCHES
@@ -136,12 +150,20 @@ def _state_claims(
     return stated
 
 
+def _files(subject: Subject) -> dict[str, File]:
+    return {
+        prefix + role: file
+        for prefix, model in (("", subject.model), ("base ", subject.base))
+        if model
+        for role, file in (("description", model.description), ("weights", model.weights))
+    }
+
+
 def _certificate(
     subject: Subject, claims: Mapping[str, Any], evidence: Mapping[str, Any], path: PathLike
 ) -> File:
-    files = {"description": subject.model.description, "weights": subject.model.weights}
     statement = {
-        "model": {role: pin(file, path) for role, file in files.items()},
+        "model": {role: pin(file, path) for role, file in _files(subject).items()},
         "task": subject.task.field.value,
         **({} if subject.circuit is None else {"circuit": circuit_json(subject.circuit)}),
         "claims": list(claims.values()),

@@ -185,3 +185,21 @@ def test_a_chain_is_as_weak_as_its_links(chain):
     chain.evidence[0] = {}
     whole = chain.check().claims[-1]
     assert (whole.verdict, "margin" in whole.statement) == ("undecided", False)
+
+
+def test_two_refuted_links_may_cancel(chain):
+    there = chain.statement["claims"][0] | {"left": ["return 2"]}
+    back = there | {"left": there["right"], "right": there["left"]}
+    chain.statement["claims"][:1], chain.evidence[:1] = [back, there], [{"counterexample": []}] * 2
+    assert [c.verdict for c in chain.check().claims] == ["refuted"] * 2 + ["proved", "undecided"]
+
+
+def test_a_chain_to_a_circuit_says_so():
+    nncert.equate("quote_close", "quote_close", "q.json")
+    report = nncert.chain(["q.json", ROOT / "certs" / "quote_close.json"], "c.json")
+    assert "Program = Circuit on these 128 inputs" in report.claims[-1].statement
+
+
+def test_all_steps_share_one_limit(monkeypatch):
+    monkeypatch.setattr("nncheck.limits.PROGRAM_TERMS", 400)
+    Pair().expect("rejected", "over the limit of 400")

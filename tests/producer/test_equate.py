@@ -162,3 +162,12 @@ def test_integer_splits_end_on_unbounded_systems(rows):
     constraints = {str(k): Constraint(*row) for k, row in enumerate(rows)}
     system = System(dict.fromkeys("xyz", Variable(integer=True)), Conjunction(constraints))
     assert check_infeasible(system, field(IntegerSolver(math.inf).tree(system))) >= 2
+
+
+def test_a_difference_that_the_checker_cannot_run_is_undecided():
+    text = program("01", "n = 1; c = 0|n = 2 * n; c += 1|1 if c >= 300 else 0")
+    assert equate(text, "return 0", timeout=3).verdict == "undecided"
+
+
+def test_a_number_is_no_alphabet():
+    assert main(["equate", SPEC, CIRCUIT, "--alphabet", "10", "-o", "c.json"]) == 2

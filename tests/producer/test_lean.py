@@ -109,3 +109,14 @@ def test_what_cannot_become_a_project(monkeypatch):
     monkeypatch.setenv("PATH", "")
     with pytest.raises(nncert.BadInput, match="not on the PATH"):
         nncert.lean(CERTS / "dyck_programs.json", "project")
+
+
+@needs_lean
+@pytest.mark.parametrize("tokens", [range(300), range(0, 20, 2)], ids=["at once", "one by one"])
+def test_larger_alphabets(tokens):
+    result = "n" if tokens.step == 1 else "n % 2"
+    Path("a.prog").write_text(f"n = 0\nfor t in tokens: n += t\nreturn {result}")
+    other = "n = 0\nfor t in tokens: n -= t\nreturn -n" if tokens.step == 1 else "return 0"
+    Path("b.prog").write_text(other)
+    nncert.equate("a.prog", "b.prog", "c.json", alphabet=tokens)
+    assert nncert.lean("c.json", "project", timeout=120).accepted

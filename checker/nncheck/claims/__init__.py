@@ -6,8 +6,10 @@ from nncheck.claims.edge_necessity import EdgeNecessity
 from nncheck.claims.equivalence import Equivalence
 from nncheck.claims.faithfulness import Faithfulness
 from nncheck.claims.invariance import Invariance
+from nncheck.claims.load_bearing import LoadBearing
 from nncheck.claims.minimality import Minimality
 from nncheck.claims.robustness import Robustness
+from nncheck.claims.structure import LocalEdit, ProgramsOnly
 
 _KINDS: list[type[Claim]] = [
     Equivalence,
@@ -17,5 +19,8 @@ _KINDS: list[type[Claim]] = [
     Faithfulness,
     Minimality,
     Accuracy,
+    LoadBearing,
+    ProgramsOnly,
+    LocalEdit,
 ]
 CLAIMS = {claim.kind: claim for claim in _KINDS}

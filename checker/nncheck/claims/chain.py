@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from nncheck.claims.equal_programs import SIDES, EqualPrograms
 from nncheck.claims.subject import Subject
 from nncheck.errors import Rejected
+from nncheck.specs.domain import show_set
 from nncheck.specs.program import Program
 from nncheck.verdicts import Finding, prevailing
 
@@ -37,17 +38,22 @@ class Chain:
             program = link.programs[1 - sides[0]]
             middle = f"the {SIDES[1 - sides[0]]} program of claim {index + 1}"
         self._spec = middle
+        self._tokens = sorted(set.intersection(*(set(link.alphabet) for link in links.values())))
 
     def conclude(self, links: Sequence[Finding], equivalence: Finding) -> Finding:
-        """It is the conjunction of its links."""
-        verdict = prevailing(finding.verdict for finding in [*links, equivalence])
+        """Equality carries over from link to link. Inequality does not: two may cancel."""
+        verdicts = [link.verdict for link in links]
+        verdicts = ["undecided" if v == "refuted" and links[1:] else v for v in verdicts]
+        verdict = prevailing([*verdicts, equivalence.verdict])
+        end = "Model" if self._subject.circuit is None else "Circuit"
         subject, proved = self._subject, verdict == "proved"
         figures = {"min_margin": equivalence.figures["min_margin"]} if proved else {}
         statement = (
-            f"Spec = Program for every length; Program = Model on these {subject.task.size} inputs"
+            f"Spec = Program for every length; Program = {end} on these {subject.task.size} inputs"
             + "".join(f", margin ≥ {margin}" for margin in figures.values())
             + "."
         )
-        names = f"Spec is {self._spec}, Program the task's reference, and Model {subject.name}"
-        details = [names] if proved else [f"one of its links is {verdict}", names]
+        names = f"Spec is {self._spec}, Program the task's reference, and {end} {subject.name}"
+        details = [names, f"the first equation is over the tokens {show_set(self._tokens)}"]
+        details += ["not all of its links are proved"] * (not proved)
         return Finding(self.kind, verdict, statement, details, figures)

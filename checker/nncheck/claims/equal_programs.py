@@ -94,9 +94,11 @@ class EqualPrograms:
             )
         return results
 
-    def failures(self, invariant: Sequence[Term], part: str, token: int = 0) -> System:
+    def failures(
+        self, invariant: Sequence[Term], part: str, token: int = 0, cases: TermCases | None = None
+    ) -> System:
         """The states, if any, that make this part of the induction fail."""
-        cases = TermCases()
+        cases = cases or TermCases()
         state = {} if part == "start" else self.state(cases)
         known = [] if part == "start" else [cases.truth(line, state) for line in invariant]
         for kind, operands, words, _ in invariant if state else ():
@@ -136,6 +138,11 @@ class EqualPrograms:
         )
         if not known.issuperset(tokens):
             raise Rejected("counterexample: it has a token from outside the alphabet")
+        characters = sum(len(line) for program in self.programs for line in program.syntax.lines)
+        if len(tokens) * characters > limits.RUN_CHARACTERS:
+            field.fail(
+                f"its length times the programs' is over the limit of {limits.RUN_CHARACTERS}"
+            )
         left, right = (program(tokens) for program in self.programs)
         if left == right:
             raise Rejected(f"counterexample: both programs return {show(left)} on it")
@@ -156,14 +163,15 @@ class EqualPrograms:
                 raise Rejected(f"step: there is no case for the token {token}")
         trees = [("start", 0, record["start"])]
         trees += [("step", token, steps[str(token)]) for token in self.alphabet]
-        leaves = 0
+        leaves, cases = 0, TermCases()
         for part, token, tree in [*trees, ("finish", 0, record["finish"])]:
             try:
-                leaves += check_infeasible(self.failures(invariant, part, token), tree)
+                cases = TermCases(cases.work)
+                leaves += check_infeasible(self.failures(invariant, part, token, cases), tree)
             except Rejected as problem:
                 where = f"step on the token {token}" if part == "step" else part
                 raise Rejected(f"{where}, {problem}") from None
-        texts = [line.text() for line in lines]
+        texts = [Line(line.text(), line.place).text for line in lines]
         details = [f"by induction, with {leaves} leaves, from this invariant:"] * bool(texts)
         details = details + [f"  {text}" for text in texts] or [
             f"with {leaves} leaves, no invariant"

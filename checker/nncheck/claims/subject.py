@@ -50,7 +50,10 @@ def refine(question: Callable[[Precision], T]) -> Iterator[T]:
 
 
 class Subject:
-    def __init__(self, model: Model, task: Task, circuit: Circuit | None) -> None:
+    def __init__(
+        self, model: Model, task: Task, circuit: Circuit | None, base: Model | None = None
+    ) -> None:
+        """`base` is a model that this one is to be compared with."""
         architecture = model.architecture
         task.require_fit(architecture.vocabulary, architecture.context, architecture.outputs)
         heads = architecture.layers * architecture.heads * (architecture.head_width + 2)
@@ -59,7 +62,9 @@ class Subject:
                 f"attention on its longest input is over the limit of {limits.ATTENTION}"
             )
         self.model, self.task, self.circuit = model, task, circuit
-        self.name = "the model" if circuit is None else "the circuit"
+        self.base, self.model_name = base, "edited model" if model.edited else "model"
+        self.name = f"the {self.model_name}" if circuit is None else "the circuit"
+        self.name += " of the edited model" * (model.edited and circuit is not None)
         self.evaluator = lru_cache(maxsize=4 * len(LADDER))(self._evaluator)
         self.output = lru_cache(maxsize=4 * len(LADDER))(self._output)  # claims share a pass
 
@@ -113,6 +118,9 @@ class Subject:
             ],
             "numbers": ["real arithmetic on the exact values of the weights, not float32"],
         }
+        if self.base:
+            files = {"weights": self.base.weights, "description": self.base.description}
+            setting["base model"] = [f"{role} sha256 {file.sha256}" for role, file in files.items()]
         if self.circuit is not None:
             setting["circuit"] = [show_edges(self.circuit), "every other edge carries zero"]
             setting["circuit"] += [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 from fractions import Fraction
 from typing import NamedTuple
@@ -43,6 +44,7 @@ class Tally:
         self.rejections = Cases()
         self.shortfalls = 0
         """Inputs with a proved figure that is too weak for the claim."""
+        self.counts: Counter[object] = Counter()
         self.least: dict[str, Least] = {}
         self.groups: dict[Values, dict[int, Tokens]] = {}
         """For each key of a relation, the first input with each decision."""
@@ -66,6 +68,7 @@ class Tally:
     def merge(self, later: Tally) -> None:
         self.visited += later.visited
         self.shortfalls += later.shortfalls
+        self.counts += later.counts
         self.failures.merge(later.failures)
         self.doubts.merge(later.doubts)
         self.rejections.merge(later.rejections)

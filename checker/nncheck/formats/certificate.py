@@ -13,6 +13,7 @@ from nncheck.formats.files import File, Pin
 
 FORMAT = "nncert-certificate"
 VERSION = 1
+ROLES = ("description", "weights")
 EXTERNAL = "data "
 """Before a location that an ONNX file names, this makes the role of the file that is there."""
 
@@ -62,7 +63,8 @@ def parse_certificate(file: File) -> Certificate:
     else:
         statement = top["statement"].record("model", "task", "claims", optional=["circuit"])
         key, most = "model", limits.CLAIMS
-        pinned = statement[key].record("description", "weights")
+        based = [f"base {role}" for role in ROLES if "base weights" in statement[key].entries()]
+        pinned = statement[key].record(*ROLES, *based)
     pins = {role: _pin(role, field) for role, field in pinned.items()}
     claims = statement["claims"].items(most=most)
     if not claims:

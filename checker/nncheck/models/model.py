@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Sequence
 from fractions import Fraction
@@ -41,7 +42,10 @@ class Model:
         self.description, self.weights = description, weights
         root = parse_json(description.data, description.name)
         root.require_format(FORMAT, VERSION)
-        record = root.record("format", "version", "architecture", "tensors", optional=["unused"])
+        record = root.record(
+            "format", "version", "architecture", "tensors", optional=["unused", "edited"]
+        )
+        self.edited = "edited" in record and record["edited"].flag()
         self.architecture = Architecture(record["architecture"])
         self.graph = Graph(self.architecture)
         self.shapes = self.architecture.shapes()
@@ -88,11 +92,42 @@ class Model:
         lines = [
             f"{words}: {', '.join(map(quoted, names))}" for words, names in groups.items() if names
         ]
+        lines += [
+            "edited after training: nothing is claimed about what it was before"
+        ] * self.edited
         if count := sum(view != View(view.name) for view in self.views.values()):
             lines.append(
                 f"{count} roles read a tensor transposed or split, as the description says"
             )
         return lines
+
+    def stored(self, role: str) -> object:
+        """Equal for two models only if `bits` is."""
+        tensor = self._tensors.get(role)
+        return tensor and (self.views[role][1:], tensor.dtype, tensor.shape, tensor.data)
+
+    def bits(self, role: str) -> list[tuple[str, bytes] | None]:
+        """Each element's type and bytes, in row-major order. None if the role is left out."""
+        if not (tensor := self._tensors.get(role)):
+            return [None] * math.prod(self.shapes[role])
+        count = math.prod(tensor.shape)
+        size, places = (
+            len(tensor.data) // count,
+            self.views[role].arrange([*range(count)], tensor.shape),
+        )
+        return [(tensor.dtype, bytes(tensor.data[k * size : (k + 1) * size])) for k in places]
+
+    def without_values(self, heads: Sequence[tuple[int, int]]) -> Model:
+        """These heads emit zero, since their rows of the value map and of its bias are zero."""
+        other = copy.copy(self)
+        other._exact, other._matrices = dict(self._exact), {}
+        for layer, head in heads:
+            for role in (f"layers.{layer}.value.weight", f"layers.{layer}.value.bias"):
+                values, shift = other.exact(role)
+                size = len(values) // self.architecture.heads
+                kept = [*values[: head * size], *[0] * size, *values[(head + 1) * size :]]
+                other._exact[role] = Exact(kept, shift)
+        return other
 
     def exact(self, role: str) -> Exact:
         if role not in self._exact:

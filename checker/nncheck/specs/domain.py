@@ -63,7 +63,7 @@ class Domain:
         self.filter = Program(record["filter"]) if "filter" in record else None
         if self.filter and self.filter.syntax.results != 1:
             record["filter"].fail("the filter must return one number")
-        self._slots = self._parse_slots(record["slots"]) if "slots" in record else {}
+        self.slots = self._parse_slots(record["slots"]) if "slots" in record else {}
         self._shapes: list[str] = []
         self._templates: list[_Template] = []
         self._used: set[str] = set()
@@ -71,7 +71,7 @@ class Domain:
         if "templates" in record:
             for template in record["templates"].items(most=limits.TEMPLATES):
                 self._add_template(template)
-        for name in sorted(self._slots.keys() - self._used):
+        for name in sorted(self.slots.keys() - self._used):
             record["slots"].fail(f"no template uses the slot {quoted(name)}")
         self._listed: set[Tokens] = set()
         for entry in record["inputs"].items() if "inputs" in record else []:
@@ -101,19 +101,19 @@ class Domain:
             times = [parse_token(record["times"])] if single else parse_token_set(record["times"])
             if times[-1] > limits.INPUT_LENGTH:
                 field.fail(f"an input is over the limit of {limits.INPUT_LENGTH} tokens")
-            self._used.add(name := record["slot"].choice(self._slots))
+            self._used.add(name := record["slot"].choice(self.slots))
             return (
-                self._slots[name],
+                self.slots[name],
                 times,
                 f"{times[0] if single else show_set(times)} separate choices of {name}",
             )
         if not isinstance(field.value, str):
             return [parse_token(field)], [1], str(field.value)
-        if field.value not in self._slots:
-            known = ", ".join(self._slots) or "none"
+        if field.value not in self.slots:
+            known = ", ".join(self.slots) or "none"
             field.fail(f"unknown slot {quoted(field.value)} (known: {known})")
         self._used.add(field.value)
-        return self._slots[field.value], [1], field.value
+        return self.slots[field.value], [1], field.value
 
     def _add_template(self, field: Field) -> None:
         """One product of token sets for each choice of lengths."""
@@ -161,7 +161,7 @@ class Domain:
 
     def describe(self) -> list[str]:
         lines = [*self._shapes]
-        lines += [f"each {name} is any of {show_set(s)}" for name, s in self._slots.items()]
+        lines += [f"each {name} is any of {show_set(s)}" for name, s in self.slots.items()]
         listed = sorted(self._listed)
         lines += map(show, listed[:8])
         if len(listed) > 8:

@@ -36,10 +36,11 @@ def constant(number: int) -> Sum:
 
 
 class TermCases:
-    def __init__(self) -> None:
+    def __init__(self, work: int = 0) -> None:
+        """`work` is what earlier systems of the same proof have spent."""
         self._variables: dict[str, Variable] = {}
         self._definitions: list[Conjunction] = []
-        self._naming, self._work = Naming(), 0
+        self._naming, self.work = Naming(), work
         self._made: dict[object, Sum] = {}
 
     def variable(self, name: str = "") -> Sum:
@@ -76,11 +77,11 @@ class TermCases:
         )
 
     def _spend(self, total: Sum) -> Sum:
-        self._work += 1 + len(total)
+        self.work += 1 + len(total)
         longest = max((c.numerator.bit_length() for c in total.values()), default=0)
-        if self._work > limits.QUERY_TERMS or longest > limits.CONSTANT_BITS:
+        if self.work > limits.PROGRAM_TERMS or longest > limits.CONSTANT_BITS:
             raise Rejected(
-                f"its system is over the limit of {limits.QUERY_TERMS} operations on terms, or "
+                f"its systems are over the limit of {limits.PROGRAM_TERMS} operations on terms, or "
                 f"of {limits.CONSTANT_BITS} bits in a number"
             )
         return total
@@ -116,6 +117,9 @@ class TermCases:
         return _Test(self.some(holding), self.every(failing), ("or", keys))
 
     def value(self, term: Term, scope: Mapping[str, Sum]) -> Sum:
+        return self._spend(self._value(term, scope))
+
+    def _value(self, term: Term, scope: Mapping[str, Sum]) -> Sum:
         kind, operands, detail, _ = term
         if kind == "number":
             return constant(detail)
@@ -129,7 +133,7 @@ class TermCases:
             quotient = self._quotient(total, detail)
             return quotient if kind == "//" else minus(total, added({}, quotient, detail))
         if kind == "*":
-            return self._spend(minus(added({}, total, detail), {}))
+            return minus(added({}, total, detail), {})
         for other in rest or [minus({}, total)]:  # abs(x) is max(x, -x)
             if kind == "+":
                 total = self._spend(minus(added(dict(total), other, 1), {}))

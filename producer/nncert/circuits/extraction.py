@@ -79,8 +79,8 @@ class _Pruner:
             margin = min(margin, float(lead.min()))
         return Score(max(divergence, 0) / self._size, margin)
 
-    def trial(self, threshold: float) -> Trial:
-        circuit = self._graph.all_edges()
+    def trial(self, threshold: float, within: Circuit | None) -> Trial:
+        circuit = within if within and self.score(within) else self._graph.all_edges()
         score = self.score(circuit) or Score(0, 0)
         for edge in sorted(circuit, key=lambda edge: (edge.target, edge.source), reverse=True):
             after = self.score(circuit - {edge})
@@ -102,8 +102,12 @@ def extract_circuit(
     thresholds: Sequence[float] | None,
     device: str,
     progress: Callable[[int, int], None] | None = None,
+    within: Circuit | None = None,
 ) -> Extraction:
-    """Prune at each threshold, and prefer the fewest edges, then the widest margin."""
+    """Prune at each threshold, and prefer the fewest edges, then the widest margin.
+
+    Pruning starts from `within`, if that keeps every decision.
+    """
     architecture = model.architecture
     task.require_fit(architecture.vocabulary, architecture.context, architecture.outputs)
     thresholds = thresholds or THRESHOLDS
@@ -113,7 +117,7 @@ def extract_circuit(
     with threads_for(model.architecture):
         pruner = _Pruner(model, task, device)
         for threshold in thresholds:
-            sweep.append(pruner.trial(threshold))
+            sweep.append(pruner.trial(threshold, within))
             if progress:
                 progress(len(sweep), len(thresholds))
     best = min(sweep, key=lambda trial: (len(trial.circuit), -trial.score.margin))

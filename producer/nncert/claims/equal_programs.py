@@ -99,7 +99,10 @@ def _invariant(
         if listed is None:
             raise
         return listed
-    needed = Induction(claim, lines, solver).needed(lines)
+    try:
+        needed = Induction(claim, lines, solver).needed(lines)
+    except BadInput:  # its lines are over the limits of the language
+        raise Exhausted from None
     return lines if needed is None else needed
 
 
@@ -112,6 +115,10 @@ def find(claim: EqualPrograms, given: Sequence[str] | None, deadline: float) -> 
         attempt = _proof(claim, _invariant(claim, runs, solver, deadline), solver)
         return Attempt({}) if attempt.remark else attempt
     except Differ as difference:
-        return Attempt({"counterexample": runs.shortened(difference.tokens)})
+        tokens = runs.shortened(difference.tokens)
+        with suppress(BadInput):  # on it a register is too large for the checker to run
+            if claim.programs[0](tokens) != claim.programs[1](tokens):
+                return Attempt({"counterexample": tokens})
+        return Attempt({})
     except Exhausted:
         return Attempt({})

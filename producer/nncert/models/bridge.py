@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors.torch
@@ -16,6 +16,7 @@ from torch import Tensor
 from nncert.models.folder import WEIGHTS, make_model
 from nncert.models.transformer import Transformer
 from nncheck.errors import BadInput, quoted
+from nncheck.formats.fields import Field
 from nncheck.formats.files import File
 from nncheck.models.architecture import Architecture
 from nncheck.models.model import Model, default_value
@@ -72,10 +73,21 @@ def role_tensors(model: Model) -> dict[str, Tensor]:
     return tensors
 
 
-def from_module(module: Transformer) -> Model:
+def from_module(module: Transformer, edited: bool = False) -> Model:
     state = {role: tensor.cpu().contiguous() for role, tensor in module.state_dict().items()}
     weights = File.of(WEIGHTS, safetensors.torch.save(state))
-    return make_model(module.architecture.json, {role: role for role in state}, weights)
+    return make_model(
+        module.architecture.json, {role: role for role in state}, weights, edited=edited
+    )
+
+
+def rebuilt(state: Mapping[str, Tensor], architecture: Architecture, **changes: Any) -> Transformer:
+    """A module with some other settings, which takes those of these tensors that it has."""
+    changed = Architecture(Field(architecture.json | changes, "the edited model"))
+    with torch.random.fork_rng(devices=[]):
+        module = Transformer(changed).to(state["unembedding.weight"])
+    module.load_state_dict({role: state[role] for role in changed.shapes()})
+    return module
 
 
 class Batch(NamedTuple):
@@ -92,13 +104,20 @@ class Batch(NamedTuple):
         return Batch(inputs, tokens, tokens.new_tensor(lengths))
 
 
-def batches(inputs: Iterable[Tokens], longest: int, module: Transformer) -> Iterator[Batch]:
-    """Batches whose activations stay small, however many inputs there are."""
+def batch_size(longest: int, module: Transformer) -> int:
+    """So that the activations stay small, however many inputs there are."""
     architecture, device = module.architecture, module.unembedding.weight.device
     widest = max(architecture.mlp_width, architecture.width, architecture.heads * longest)
     numbers = _BATCH_NUMBERS * (64 if device.type == "cuda" else 1)
-    size = max(numbers // max(longest * widest, architecture.outputs), 1)
-    stream = iter(inputs)
+    return max(numbers // max(longest * widest, architecture.outputs), 1)
+
+
+def batches(inputs: Iterable[Tokens], longest: int, module: Transformer) -> Iterator[Batch]:
+    size, stream, device = (
+        batch_size(longest, module),
+        iter(inputs),
+        module.unembedding.weight.device,
+    )
     while chunk := list(islice(stream, size)):
         yield Batch.of(chunk, device)
 

@@ -28,10 +28,15 @@ def load_model(folder: PathLike) -> Model:
 
 
 def make_model(
-    architecture: Any, tensors: Mapping[str, Any], weights: File, unused: Sequence[str] = ()
+    architecture: Any,
+    tensors: Mapping[str, Any],
+    weights: File,
+    unused: Sequence[str] = (),
+    edited: bool = False,
 ) -> Model:
     """A model in memory, accepted by the checker's reader."""
     description = {"format": FORMAT, "version": VERSION, "architecture": architecture}
+    description |= {"edited": True} if edited else {}
     data = json_bytes(
         {**description, "tensors": dict(tensors), **({"unused": unused} if unused else {})}
     )

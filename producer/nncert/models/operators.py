@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nncheck.models.architecture import Operator
-from nncheck.models.head_programs import FEATURES, HeadProgram
+from nncheck.models.head_programs import FEATURES, HeadProgram, Rule
 from nncheck.specs.expressions import COMPARISONS
 
 
@@ -75,20 +75,31 @@ def activation(operator: Operator) -> Callable[[Tensor], Tensor]:
     return functions[operator.kind]
 
 
-def program_attention(program: HeadProgram, tokens: Tensor, dtype: torch.dtype) -> Tensor:
-    """The weights [batch, query, key] of a program head."""
+def rule_keys(rule: Rule, tokens: Tensor) -> Tensor:
+    """Where it applies, as [batch, query, key]."""
     positions = torch.arange(tokens.shape[1], device=tokens.device)
     arguments = (tokens[:, :, None], tokens[:, None, :], positions[:, None], positions[None, :])
-    causal = (positions[:, None] >= positions).expand(len(tokens), -1, -1)
-    scores = torch.zeros(causal.shape, dtype=dtype, device=tokens.device)
-    for rule in program.rules:
-        applies = causal
-        for feature, operator, values in rule.conditions:
-            value = FEATURES[feature](*arguments)
-            if operator == "in":
-                applies = applies & torch.isin(value, tokens.new_tensor(values))
-            else:
-                applies = applies & COMPARISONS[operator](value, values[0])
-        scores += applies.to(dtype) * float(rule.weight)
-    scores += (scores.sum(-1, keepdim=True) == 0) & (positions[:, None] == positions)
+    applies = (positions[:, None] >= positions).expand(len(tokens), -1, -1)
+    for feature, operator, values, _ in rule.conditions:
+        value = FEATURES[feature](*arguments)
+        if operator == "in":
+            applies = applies & torch.isin(value, tokens.new_tensor(values))
+        else:
+            applies = applies & COMPARISONS[operator](value, values[0])
+    if rule.select:
+        counts = applies.cumsum(-1)
+        return applies & (counts == (counts[..., -1:] if rule.select == "latest" else 1))
+    return applies
+
+
+def normalised(scores: Tensor, own: Tensor) -> Tensor:
+    """Each row over its sum. A row of zeros attends to `own`, which marks the query's position."""
+    scores = scores + ((scores.sum(-1, keepdim=True) == 0) & own)
     return scores / scores.sum(-1, keepdim=True)
+
+
+def program_attention(program: HeadProgram, tokens: Tensor, dtype: torch.dtype) -> Tensor:
+    """The weights [batch, query, key] of a program head."""
+    own = torch.eye(tokens.shape[1], dtype=torch.bool, device=tokens.device)
+    parts = (rule_keys(r, tokens).to(dtype) * float(r.weight) for r in program.rules if r.weight)
+    return normalised(sum(parts, own.new_zeros(len(tokens), *own.shape, dtype=dtype)), own)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 from itertools import groupby
 
 import torch
@@ -33,23 +34,28 @@ class Layer(nn.Module):
             self.down = nn.Linear(architecture.mlp_width, width)
         self.activation = activation(architecture.activation)
 
+    def _by_head(self, linear: nn.Linear, normed: Tensor) -> Tensor:
+        return torch.unflatten(linear(normed), -1, (self.architecture.heads, -1)).transpose(1, 2)
+
+    def weights(self, normed: Tensor, tokens: Tensor, unseen: Tensor) -> Tensor:
+        """Attention, as [batch, head, query, key]."""
+        architecture = self.architecture
+        heads = {h: program_attention(p, tokens, normed.dtype) for h, p in self.programs.items()}
+        if len(heads) < architecture.heads:
+            query, key = self._by_head(self.query, normed), self._by_head(self.key, normed)
+            scale = float(architecture.scale.factor) / math.sqrt(architecture.scale.root)
+            scores = (query @ key.mT * scale).masked_fill(unseen, -math.inf)
+            sparse = architecture.attention == "sparsemax"
+            weights = sparsemax(scores) if sparse else scores.softmax(-1)
+            if not heads:
+                return weights
+            heads = dict(enumerate(weights.unbind(1))) | heads
+        return torch.stack([heads[head] for head in range(architecture.heads)], 1)
+
     def attend(self, x: Tensor, tokens: Tensor, unseen: Tensor) -> Tensor:
         """Every head's mixture of values, as [batch, position, head, coordinate]."""
-        architecture, x = self.architecture, self.attention_norm(x)
-        query, key, value = (
-            linear(x).unflatten(-1, (architecture.heads, -1)).transpose(1, 2)
-            for linear in (self.query, self.key, self.value)
-        )
-        scale = float(architecture.scale.factor) / math.sqrt(architecture.scale.root)
-        scores = (query @ key.mT * scale).masked_fill(unseen, -math.inf)
-        weights = sparsemax(scores) if architecture.attention == "sparsemax" else scores.softmax(-1)
-        if self.programs:
-            heads = list(weights.unbind(1))
-            for head, program in self.programs.items():
-                heads[head] = program_attention(program, tokens, x.dtype)
-            weights = torch.stack(heads, 1)
-        mixed: Tensor = weights @ value
-        return mixed.transpose(1, 2)
+        x = self.attention_norm(x)
+        return (self.weights(x, tokens, unseen) @ self._by_head(self.value, x)).transpose(1, 2)
 
     def emit(self, heads: dict[int, Tensor]) -> Tensor:
         """What these heads add to a reader's input, with the output bias once."""
@@ -82,15 +88,28 @@ class Transformer(nn.Module):
         )
 
     def forward(
-        self, tokens: Tensor, lengths: Tensor | None = None, circuit: Circuit | None = None
+        self,
+        tokens: Tensor,
+        lengths: Tensor | None = None,
+        circuit: Circuit | None = None,
+        silenced: Collection[Node] = (),
     ) -> Tensor:
-        """Logits [batch, output] for tokens [batch, position], padded on the right."""
+        """Logits [batch, output] for tokens [batch, position], padded on the right.
+
+        The values of `silenced` heads are zero.
+        """
         if lengths is None:
             lengths = tokens.new_full([len(tokens)], tokens.shape[1])
-        return self.read_out(self.residual(tokens, lengths, circuit))
+        return self.read_out(self.residual(tokens, lengths, circuit, silenced))
 
-    def residual(self, tokens: Tensor, lengths: Tensor, circuit: Circuit | None) -> Tensor:
-        run = Run(self, tokens, lengths, circuit)
+    def residual(
+        self,
+        tokens: Tensor,
+        lengths: Tensor,
+        circuit: Circuit | None,
+        silenced: Collection[Node] = (),
+    ) -> Tensor:
+        run = Run(self, tokens, lengths, circuit, silenced)
         stream = run.stream(self.graph.sources(self.graph.logits, circuit))
         if self.architecture.pooling == "last":
             return stream[torch.arange(len(tokens), device=tokens.device), lengths - 1]
@@ -111,9 +130,14 @@ class Run:
     """One forward pass. It computes only what is read, and that only once."""
 
     def __init__(
-        self, model: Transformer, tokens: Tensor, lengths: Tensor, circuit: Circuit | None
+        self,
+        model: Transformer,
+        tokens: Tensor,
+        lengths: Tensor,
+        circuit: Circuit | None,
+        silenced: Collection[Node] = (),
     ) -> None:
-        self._model, self._tokens, self._circuit = model, tokens, circuit
+        self._model, self._tokens, self._circuit, self._silenced = model, tokens, circuit, silenced
         order = torch.arange(tokens.shape[1], device=tokens.device)
         self.padding = order >= lengths[:, None]
         causal = model.architecture.causal
@@ -145,7 +169,19 @@ class Run:
             return layer.mlp(self.stream(self._model.graph.sources(nodes[0], self._circuit)))
         return layer.emit({node.head: self._head(node) for node in nodes})
 
+    def attention(self, node: Node) -> Tensor:
+        """A head's weights, as [batch, query, key]."""
+        layer, x = (
+            self._layers[node.layer],
+            self.stream(self._model.graph.sources(node, self._circuit)),
+        )
+        return layer.weights(layer.attention_norm(x), self._tokens, self._unseen)[:, node.head]
+
     def _head(self, node: Node) -> Tensor:
+        if node in self._silenced:
+            return self._embedding.new_zeros(
+                *self._tokens.shape, self._model.architecture.head_width
+            )
         sources = self._model.graph.sources(node, self._circuit)
         if (node.layer, sources) not in self._attended:
             mixed = self._layers[node.layer].attend(

@@ -15,6 +15,8 @@ from nncheck.specs.statements import Syntax
 from nncheck.specs.straight_lines import Straight, given
 
 _WORDS = {"==": "=", "!=": "≠", "<=": "≤", ">=": "≥", "and": "∧", "or": "∨", "//": "/"}
+_FEW_TOKENS = 8
+"""With more, Lean first tries the step for all tokens at once."""
 HEADER = """/-- `omega` is quick but not complete, so `grind` follows it. -/
 macro "arithmetic" : tactic =>
   `(tactic| first | done | omega | grind (splits := 200) (gen := 50))
@@ -89,6 +91,15 @@ def _opening(name: str, claim: EqualPrograms) -> str:
 def equality_text(name: str, claim: EqualPrograms, invariant: Sequence[Term]) -> str:
     """It proves the theorem `equal`."""
     lines = " ∧\n  ".join([*(term_text(term, "{}'".format) for term in invariant), "True"])
+    first, last, many = claim.alphabet[0], claim.alphabet[-1], len(claim.alphabet) > _FEW_TOKENS
+    at_once = f"""
+  first
+  | have within : ∀ other ∈ alphabet, {first} ≤ other ∧ other ≤ {last} := by decide +kernel
+    have bounds := within token known
+    clear within known
+    simp only [invariant, Left.step, Right.step, and_true] at before ⊢
+    omega
+  | skip"""
     return f"""{_opening(name, claim)}
 def invariant (left : Left.State) (right : Right.State) : Prop :=
   {lines}
@@ -99,10 +110,10 @@ theorem at_start : invariant Left.start Right.start := by
 
 theorem kept (left : Left.State) (right : Right.State) (token : Int)
     (known : token ∈ alphabet) (before : invariant left right) :
-    invariant (Left.step left token) (Right.step right token) := by
-  simp only [alphabet, List.mem_cons, List.not_mem_nil, or_false] at known
-  simp only [invariant, and_true] at before
-  rcases known with {" | ".join(["rfl"] * len(claim.alphabet))} <;>
+    invariant (Left.step left token) (Right.step right token) := by{at_once * many}
+  all_goals simp only [alphabet, List.mem_cons, List.not_mem_nil, or_false] at known
+  all_goals simp only [invariant, and_true] at before
+  all_goals rcases known with {" | ".join(["rfl"] * len(claim.alphabet))} <;>
     simp only [invariant, Left.step, Right.step, and_true, true_and, Int.reduceEq, Int.reduceNe,
       Int.reduceLT, Int.reduceLE, Int.reduceGT, Int.reduceGE, if_true, if_false, true_or, or_true,
       false_or, or_false, false_and, and_false, not_true_eq_false, not_false_eq_true] <;>

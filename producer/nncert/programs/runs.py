@@ -27,7 +27,7 @@ class Runs:
         (self._left, self._right), self._alphabet = claim.programs, claim.alphabet
         self._split, self._start = len(self._left.start), self._left.start + self._right.start
         self._origins: dict[Values, tuple[Values, int] | None] = {self._start: None}
-        self._waiting = deque([self._start])
+        self._waiting, self._large = deque([self._start]), False
 
     def step(self, state: Values, token: int) -> Values:
         left, right = state[: self._split], state[self._split :]
@@ -49,17 +49,20 @@ class Runs:
             if not self._waiting or time.monotonic() > deadline:
                 return
             state = self._waiting.popleft()
-            with suppress(BadInput):  # a register is too large to run, but not to reason about
+            self._large |= any(abs(value) >= _LARGE for value in state)
+            try:
                 if self.differ(state):
                     raise Differ(self._path(state))
                 for token in self._alphabet:
                     if (after := self.step(state, token)) not in self._origins:
                         self._origins[after] = (state, token)
                         self._waiting.append(after)
+            except BadInput:  # a register is too large to run, but not to reason about
+                self._large = True
 
     def all_states(self) -> list[Values] | None:
-        """If there are no others."""
-        return None if self._waiting else list(self._origins)
+        """If there are no others, and all are small."""
+        return None if self._waiting or self._large else list(self._origins)
 
     def sample(self, count: int) -> list[Values]:
         """States near and far, and those on walks that each favour other tokens. Raises Differ."""

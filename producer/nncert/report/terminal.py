@@ -5,13 +5,17 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from fractions import Fraction
 from typing import TYPE_CHECKING, TextIO
 
+from nncert.boundaries import Boundary
+from nncert.distilling import Distilled
 from nncert.images import Robustness
 from nncert.inputs import PathLike
 from nncert.lean_projects import LeanProject
 from nncert.proving import Proof
 from nncert.solvers.opinions import Opinion
+from nncheck.arithmetic.decimals import below
 from nncheck.claims.passes import Progress
 from nncheck.errors import printable
 from nncheck.models.circuit import show_edges
@@ -151,7 +155,49 @@ def show_lean(project: LeanProject, folder: PathLike) -> None:
     say(f"wrote {folder}")
     for name, axioms in project.axioms.items():
         say(f"  Lean proved {name}, from the axioms: {', '.join(axioms) or 'none'}")
+    say("  it covers only the claims about programs; `nncheck` checks any chain and model")
     if not project.accepted:
         say("Lean did not accept it:" if project.log else "Lean has not checked it")
         for line in project.log.splitlines():
             say(f"  {line}")
+
+
+def _say_table(rows: Sequence[Sequence[object]]) -> None:
+    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    for row in rows:
+        say("  ".join(str(cell).ljust(w) for cell, w in zip(row, widths, strict=True)).rstrip())
+
+
+def show_distillation(result: Distilled) -> None:
+    say(result.verdict.upper())
+    for remark in result.remarks:
+        say(f"  {remark}")
+    heading = "model|task|verdict|parameters|edges|margin|radius|right when cut|kB|make s|prove s"
+    table: list[Sequence[object]] = [heading.split("|")]
+    for name, task, report, parameters, edges, size, *seconds in result.rows:
+        figures = {key: value for claim in report.claims for key, value in claim.figures.items()}
+        bounds = [
+            below(Fraction(figures[key]), 4) if key in figures else "-"
+            for key in ("min_margin", "min_radius")
+        ]
+        costs = (f"{cost:.1f}" for cost in (size / 1000, *seconds))
+        cut = figures.get("right_when_cut", "-")
+        table.append([name, task, report.verdict, parameters, edges, *bounds, cut, *costs])
+    _say_table(table)
+    for row in result.rows:
+        for claim in row.report.claims:
+            if claim.verdict != "proved":
+                say(f"{row.report.certificate}: {claim.kind} is {claim.verdict}")
+
+
+def show_boundary(result: Boundary) -> None:
+    rows = [
+        (name, tried, failing, show(x) if x else "-")
+        for name, (tried, failing, x) in result.variations.items()
+    ]
+    print(
+        theorem(result.report)
+        if result.report
+        else "UNDECIDED  no failure was found, and nothing was written"
+    )
+    _say_table([("outside the domain", "tried", "failing in floats", "example"), *rows])

@@ -1,0 +1,197 @@
+"""From a recipe to models whose circuits are programs, with a certificate for each step."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from fractions import Fraction
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from nncert.circuits.files import circuit_json, load_circuit
+from nncert.inputs import PathLike, read_json
+from nncert.models.folder import DESCRIPTION, WEIGHTS, load_model
+from nncert.outputs import json_bytes, write_file, write_files
+from nncert.proving import CIRCUIT_CLAIMS, prove
+from nncert.training.recipe import Recipe, load_recipe
+from nncheck.checking import check_certificate
+from nncheck.claims.passes import Progress
+from nncheck.errors import BadInput
+from nncheck.formats.fields import Field
+from nncheck.formats.files import File
+from nncheck.models.model import Model
+from nncheck.verdicts import Report, Verdict, prevailing
+
+if TYPE_CHECKING:
+    from nncert.training.editing import Edited
+
+METHODS = {"healing": "programs", "calibration": "calibrated"}
+"""The model that each gives."""
+_STATE = "distillation.json"
+_RADIUS_SECONDS = 8
+
+
+class Row(NamedTuple):
+    """One model on one task."""
+
+    model: str
+    task: str
+    report: Report
+    parameters: int
+    edges: int
+    certificate_bytes: int
+    seconds: float
+    """CPU time to make the model and its circuits from the one before."""
+    proof_seconds: float
+
+
+class Distilled(NamedTuple):
+    verdict: Verdict
+    """Over the certificates of the models with programs."""
+    rows: Sequence[Row]
+    remarks: Sequence[str]
+    """The programs, and any drift."""
+
+
+def _parameters(model: Model) -> int:
+    """A program head has no Q or K."""
+    architecture = model.architecture
+    unused = 2 * len(architecture.programs) * architecture.head_width * (architecture.width + 1)
+    return sum(map(math.prod, model.shapes.values())) - unused
+
+
+class _Run:
+    """A folder in which each finished step is recorded, so that a later call goes on from there."""
+
+    def __init__(self, folder: Path, recipe: Recipe, job: Any) -> None:
+        self._folder, self._recipe = folder, recipe
+        self._stems = {name: Path(name).stem.replace(":", "") for name in recipe.tasks}
+        if len(set(self._stems.values())) < len(self._stems):
+            raise BadInput("two tasks of the recipe have one name")
+        digest = hashlib.sha256(json.dumps(job, sort_keys=True).encode()).hexdigest()
+        self._state: dict[str, Any] = {"job": digest, "done": {}}
+        if (folder / _STATE).exists():
+            record = read_json(folder / _STATE).record("job", "done")
+            if record["job"].value != digest:
+                raise BadInput(f"{folder}: it holds a run of another recipe, seed or model")
+            self._state["done"] = record["done"].value
+        elif folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            raise BadInput(f"cannot write to {folder}: it is not an empty folder")
+        write_file(folder / _STATE, json_bytes(self._state))
+
+    def _finish(self, step: str, started: float, **notes: Any) -> None:
+        self._state["done"][step] = {"seconds": f"{time.process_time() - started:.2f}", **notes}
+        write_file(self._folder / _STATE, json_bytes(self._state))
+
+    def _circuit(self, name: str, task: str) -> Path:
+        return self._folder / name / f"{self._stems[task]}.circuit.json"
+
+    def model(self, name: str, make: Callable[[], Edited]) -> Edited:
+        """It is read back in any case, so that a resumed run gives the same bytes."""
+        from nncert.training.editing import Edited
+
+        if name not in self._state["done"] or not (self._folder / name / WEIGHTS).exists():
+            started = time.process_time()
+            model, circuits, remarks = make()
+            files = [
+                File.of(DESCRIPTION, model.description.data),
+                File.of(WEIGHTS, model.weights.data),
+            ]
+            for task, circuit in circuits.items():
+                files.append(
+                    File.of(self._circuit(name, task).name, json_bytes(circuit_json(circuit)))
+                )
+            write_files(self._folder / name, files)
+            self._finish(name, started, remarks=list(remarks))
+        model = load_model(self._folder / name)
+        circuits = {task: load_circuit(self._circuit(name, task), model) for task in self._stems}
+        return Edited(model, circuits, self._state["done"][name]["remarks"])
+
+    def row(self, name: str, edited: Edited, task: str, **options: Any) -> Row:
+        path = self._folder / name / f"{self._stems[task]}.json"
+        step, done = f"{name}/{path.name}", self._state["done"]
+        report = check_certificate(path) if step in done else None
+        if report is None or report.verdict in ("error", "rejected"):
+            started, circuit = time.process_time(), self._circuit(name, task)
+            report = prove(
+                path.parent, self._recipe.tasks[task], path, circuit=circuit, **options
+            ).report
+            self._finish(step, started)
+        sizes = _parameters(edited.model), len(edited.circuits[task]), path.stat().st_size
+        times = (float(done[key]["seconds"]) for key in (name, step))
+        return Row(name, self._stems[task], report, *sizes, *times)
+
+
+def distill(
+    recipe: PathLike,
+    output: PathLike,
+    *,
+    seed: int = 0,
+    model: PathLike | None = None,
+    methods: Sequence[str] = tuple(METHODS),
+    device: str = "auto",
+    stage: Callable[[str], Progress | None] = lambda _: None,
+) -> Distilled:
+    """Train by the recipe, or start from `model`, remove the norms, and install programs.
+
+    Called again with the same folder, it goes on from the last step that was finished.
+    """
+    Field(seed, "seed").integer(0, 2**63 - 1)
+    names = [METHODS[Field(method, "methods").choice(METHODS)] for method in dict.fromkeys(methods)]
+    loaded, given = load_recipe(recipe), None if model is None else load_model(model)
+    loaded = replace(loaded, architecture=given.architecture) if given else loaded
+    architecture = loaded.architecture
+    for task in loaded.tasks.values():
+        task.require_fit(architecture.vocabulary, architecture.context, architecture.outputs)
+    if not (names and architecture.causal) or (
+        architecture.norm_first and architecture.pooling == "sum"
+    ):
+        raise BadInput(
+            "distillation needs a method, causal attention, and no norm before a pooled sum"
+        )
+    job = asdict(replace(loaded, tasks={}, architecture=architecture.json))
+    job |= {"tasks": [task.field.value for task in loaded.tasks.values()], "seed": seed}
+    job |= {"model": [given.description.sha256, given.weights.sha256]} if given else {}
+    run = _Run(Path(output), loaded, job)
+
+    from nncert.training.editing import Editor
+    from nncert.training.loop import fit
+
+    editor, first = Editor(loaded, seed, device), architecture.norm.kind.replace("none", "trained")
+    made = {
+        first: run.model(
+            first,
+            lambda: editor.extracted(given or fit(loaded, seed, device, stage("training")).model),
+        )
+    }
+    base = made["norm_free"] = run.model(
+        "norm_free", lambda: editor.norm_free(made[first].model, stage("removing norms"))
+    )
+    if "programs" in names:
+        made["programs"] = run.model("programs", lambda: editor.healed(base, stage("healing")))
+    if "calibrated" in names:
+        made["calibrated"] = run.model(
+            "calibrated", lambda: editor.calibrated(base, stage("calibrating"))
+        )
+    rows, share = [], Fraction(str(loaded.distillation.cut_accuracy))
+    for name, edited in made.items():
+        for key, task in loaded.tasks.items():
+            claims = [
+                kind for kind in CIRCUIT_CLAIMS if kind != "invariance" or kind in task.programs
+            ]
+            claims += ["faithfulness", "programs_only"] * (name in names)
+            options: dict[str, Any] = {
+                "claims": claims,
+                "timeout": _RADIUS_SECONDS,
+                "device": device,
+            }
+            if name in names and edited.model.architecture.programs:
+                healed, folder = name == "programs", Path(output, "norm_free")
+                options |= {"cut_at_most": int(share * task.size)} if healed else {"base": folder}
+            rows.append(run.row(name, edited, key, progress=stage(f"proving {name}"), **options))
+    verdict = prevailing(row.report.verdict for row in rows if row.model in names)
+    return Distilled(verdict, rows, [f"{n}: {line}" for n in names for line in made[n].remarks])
