@@ -40,7 +40,7 @@ def test_selecting_rules(select, tokens, row):
     assert HeadProgram(field(program(select))).scores(tokens) == row
 
 
-@pytest.mark.parametrize(("select", "default"), product(["latest", "first", ""], ["0", "1/3"]))
+@pytest.mark.parametrize(("select", "default"), [*product(["latest", "first", ""], ["0", "1/3"])])
 def test_torch_attends_as_the_checker_does(select, default):
     read, inputs = HeadProgram(field(program(select, default))), list(product(range(4), repeat=4))
     weights = program_attention(read, torch.tensor(inputs), torch.float64)

@@ -134,9 +134,10 @@ def test_a_program_that_changes_a_decision_is_not_accepted(monkeypatch):
     (circuit,) = editing.Editor(loaded, 0, "cpu").extracted(model).circuits.values()
     circuits = {Examples(loaded.tasks["quote_close"], loaded, torch.device("cpu")): circuit}
     module, found = to_module(model, torch.float32), installing.candidates
+    only_bos = "1 at the latest key with key_token == 1"
 
     def blind(*arguments):
-        return [c for c in found(*arguments) if str(c.rules[0]) == "1 if key_position == 0"][:1]
+        return [c for c in found(*arguments) if [str(rule) for rule in c.rules] == [only_bos]]
 
     monkeypatch.setattr(installing, "candidates", blind)
     monkeypatch.setattr(installing, "_steer", lambda *_: None)
