@@ -73,3 +73,17 @@ for job in "small quote_close" "small bracket_type" "anywhere quote_anywhere"; d
 done
 nncert boundary weights/distilled/small_programs --task quote_close \
   --circuit "$circuits/small/programs/quote_close.circuit.json" -o certs/refuted/boundary.json || [ $? = 3 ]
+
+# GPT-2. The text is the language reference that comes with Python 3.11.
+python -c "from pydoc_data.topics import topics; print('\n'.join(topics.values()), end='')" >"$circuits/text.txt"
+for task in quote_close bracket_type; do
+  home=weights/gpt2/$task
+  nncert distill gpt2_$task --text "$circuits/text.txt" -o "$circuits/$task"
+  mkdir -p $home
+  cp "$circuits/$task"/{model/*,circuit.json,gates.json} $home
+  job=("$home" --task "gpt2_$task" --circuit "$home/circuit.json")
+  nncert prove "${job[@]}" -o certs/gpt2/$task.json
+  nncert boundary "${job[@]}" --wider gpt2_${task}_wider -o certs/gpt2/refuted/$task.json || [ $? = 3 ]
+done
+nncert import openai-community/gpt2 --layout gpt2 -o weights/gpt2/unedited
+nncert prove weights/gpt2/unedited --task examples/gpt2/prompts.toml -o certs/gpt2/slow/whole_model.json

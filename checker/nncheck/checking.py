@@ -25,6 +25,7 @@ def check_certificate(
     jobs: int = 1,
     expect_statements: Collection[str] = (),
     expect_files: Collection[str] = (),
+    prompts: bool = False,
     progress: Progress | None = None,
 ) -> Report:
     """Check a certificate, given by its path or its contents. Pinned files may be `held` in memory.
@@ -60,7 +61,7 @@ def check_certificate(
         if "network" in certificate.statement:
             setting, findings = check_network(certificate, pinned, bulk, jobs, progress)
         elif "model" in certificate.statement:
-            setting, findings = check_transformer(certificate, pinned, jobs, progress)
+            setting, findings = check_transformer(certificate, pinned, jobs, progress, prompts)
         else:
             setting = {"numbers": ["integers without any limit on their size"]}
             findings = [EqualPrograms(claim).check(proof) for claim, proof in certificate.claims]
@@ -102,6 +103,10 @@ def _require_expected(
         if digest not in map(pins.get, roles):
             where = " or ".join(roles)
             raise Rejected(f"the statement pins no file with the SHA-256 {digest} as {where}")
+    if {"base weights", "base description"} & dict(expected).keys() == {"base weights"}:
+        raise Rejected(
+            "the base weights are expected, but not how they are read: add 'base description=HASH'"
+        )
     if any(digest == pins.get("onnx") for _, digest in expected):
         for role in sorted(set(data) - {role for role, _ in expected}):
             raise Rejected(f"the ONNX file is expected, but not its weights: add '{role}=HASH'")

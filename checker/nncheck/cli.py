@@ -46,6 +46,7 @@ def _parser() -> _Parser:
     add("certificates", metavar="CERT", nargs="+")
     add("--json", action="store_true", help="print one JSON object a line")
     add("--quiet", action="store_true", help="print only the verdict of each certificate")
+    add("--prompts", action="store_true", help="list the domain, as text if a vocabulary is pinned")
     add("--jobs", metavar="N", type=int, default=1, help=f"use N processes (1 to {limits.JOBS})")
     add(
         "--expect", metavar="VERDICT", choices=EXIT_STATUS, help="make this verdict the passing one"
@@ -77,6 +78,7 @@ def _run(options: argparse.Namespace) -> int:
             path,
             files=options.files,
             jobs=options.jobs,
+            prompts=options.prompts,
             expect_statements=options.expect_statement,
             expect_files=options.expect_file,
             progress=_show_progress if sys.stderr and sys.stderr.isatty() else None,

@@ -65,3 +65,7 @@ SEQUENCE = 2**20
 PROGRAM_TERMS = 2**23
 RUN_CHARACTERS = 2**29
 """The tokens of an input on which programs differ, times the characters of both."""
+LISTED_DECISIONS = 4096
+SINGLE_CUTS = 16
+"""With more program heads, `load_bearing` does not also cut each alone."""
+HEAD_CONSTANTS = 2**20

@@ -14,17 +14,22 @@ from nncheck.claims.passes import Progress, visit_domain
 from nncheck.claims.subject import Subject
 from nncheck.formats.certificate import Certificate, parse_certificate
 from nncheck.formats.files import File
+from nncheck.formats.vocabulary import Vocabulary
 from nncheck.models.model import Model
 from nncheck.specs.task import Task
 from nncheck.verdicts import Outcome
 
 
 def _read_subject(certificate: Certificate, files: Mapping[str, File]) -> Subject:
-    model, statement = Model(files["description"], files["weights"]), certificate.statement
+    model, statement = (
+        Model(files["description"], files["weights"], files.get("patch")),
+        certificate.statement,
+    )
     circuit = model.graph.parse_circuit(statement["circuit"]) if "circuit" in statement else None
     based = "base weights" in files
     base = Model(files["base description"], files["base weights"]) if based else None
-    return Subject(model, Task(statement["task"]), circuit, base)
+    vocabulary = Vocabulary(files["vocabulary"]) if "vocabulary" in files else None
+    return Subject(model, Task(statement["task"]), circuit, base, vocabulary)
 
 
 def _kinds(certificate: Certificate) -> list[str]:
@@ -48,7 +53,11 @@ def _read_again(file: File, files: Mapping[str, File]) -> dict[int, Claim]:
 
 
 def check_transformer(
-    certificate: Certificate, files: Mapping[str, File], jobs: int, progress: Progress | None
+    certificate: Certificate,
+    files: Mapping[str, File],
+    jobs: int,
+    progress: Progress | None,
+    prompts: bool,
 ) -> Outcome:
     """Each claim is settled by its evidence alone, or in the one pass over the domain."""
     subject, kinds = _read_subject(certificate, files), _kinds(certificate)
@@ -79,4 +88,7 @@ def check_transformer(
     for index, chain in chains.items():
         equivalence = findings[kinds.index(Equivalence.kind)]
         findings[index] = chain.conclude([findings[link] for link in links], equivalence)
-    return Outcome(subject.describe(), [findings[index] for index in range(len(kinds))])
+    setting = subject.describe() | (
+        {"prompts": list(map(subject.shown, subject.task.domain))} if prompts else {}
+    )
+    return Outcome(setting, [findings[index] for index in range(len(kinds))])

@@ -14,9 +14,11 @@ from nncert.contracts import (
 )
 from nncert.demonstration import demo
 from nncert.distilling import Distilled, distill
+from nncert.distilling_checkpoints import Grafted, distill_checkpoint, scan
 from nncert.equating import Equated, chain, equate
 from nncert.exporting import export
 from nncert.images import Robustness, robust
+from nncert.language_models import perplexity, train_language_model
 from nncert.lean_projects import LeanProject, lean
 from nncert.modelling import extract, import_model, load_module, probe, train
 from nncert.networks import Layer
@@ -35,6 +37,7 @@ __all__ = [
     "Distilled",
     "Equated",
     "Finding",
+    "Grafted",
     "Layer",
     "LeanProject",
     "Proof",
@@ -49,6 +52,7 @@ __all__ = [
     "check",
     "demo",
     "distill",
+    "distill_checkpoint",
     "equate",
     "export",
     "extract",
@@ -57,10 +61,13 @@ __all__ = [
     "load_module",
     "maximum",
     "minimum",
+    "perplexity",
     "probe",
     "prove",
     "robust",
+    "scan",
     "total",
     "train",
+    "train_language_model",
     "verify",
 ]

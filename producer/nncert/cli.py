@@ -16,6 +16,7 @@ import typer
 
 import nncert
 from nncert.distilling import METHODS
+from nncert.inputs import read_toml
 from nncert.outputs import prepare_file_path
 from nncert.programs.files import literal_alphabet
 from nncert.report import solver_output, terminal
@@ -102,11 +103,51 @@ def train(
     terminal.show_training(training, output)
 
 
+@app.command("train-lm")
+def train_language_model(
+    recipe: Annotated[str, typer.Argument(help="A recipe file, or a built-in such as lm_tiny.")],
+    text: Annotated[Path, typer.Option(help="The text to learn. Its last 5% is held out.")],
+    output: Output,
+    start: Annotated[Path | None, typer.Option(help="Start from this model's weights.")] = None,
+    seed: Seed = 0,
+    steps: Annotated[int | None, typer.Option(help="In place of the recipe's steps.")] = None,
+    device: Annotated[str, typer.Option(help="auto or cpu.")] = "auto",
+) -> None:
+    """Train a language model, on several devices under `accelerate launch`. It resumes."""
+    with terminal.stages() as stage:
+        trained = nncert.train_language_model(
+            recipe,
+            text,
+            output,
+            start=start,
+            seed=seed,
+            steps=steps,
+            device=device,
+            progress=stage("training"),
+        )
+    if trained:
+        terminal.show_model(trained.model, output)
+        terminal.say(
+            f"  {trained.steps} steps, held-out perplexity {trained.perplexity:.3f} (measured)"
+        )
+
+
+@app.command()
+def perplexity(
+    model: ModelFolder,
+    text: Annotated[Path, typer.Option(help="A text file.")],
+    tokenizer: Annotated[str, typer.Option(help="bytes, a folder, or a name on the hub.")],
+    device: Device = "auto",
+) -> None:
+    """Measure a language model's perplexity."""
+    print(f"{nncert.perplexity(model, text, tokenizer, device=device):.3f}")
+
+
 @app.command("import")
 def import_model(
     source: Annotated[
-        Path,
-        typer.Argument(help="A state dict, a Hugging Face folder, or smt_weights.json."),
+        str,
+        typer.Argument(help="A state dict, a Hugging Face folder or name, or smt_weights.json."),
     ],
     output: Output,
     layout: Annotated[
@@ -214,9 +255,23 @@ def distill(
         list[str] | None,
         typer.Option(metavar="A,B", help="healing, calibration, or by default both."),
     ] = None,
+    text: Annotated[
+        Path | None, typer.Option(help="For a recipe with a checkpoint: text for its perplexity.")
+    ] = None,
     device: Device = "auto",
 ) -> int:
     """Edit a model until its circuits are programs, and prove it. Run it again to resume."""
+    if ("checkpoint" in read_toml(recipe, "recipe").entries()) != bool(text) or (
+        text and (model or method)
+    ):
+        raise BadInput(
+            "a recipe with a `checkpoint` takes --text alone, and no other recipe takes it"
+        )
+    if text:
+        with terminal.stages() as stage:
+            grafted = nncert.distill_checkpoint(recipe, text, output, device=device, stage=stage)
+        terminal.show_graft(grafted)
+        return grafted.report.exit_status if grafted.report else EXIT_STATUS["undecided"]
     methods = _listed(method) or list(METHODS)
     with terminal.stages() as stage:
         result = nncert.distill(
@@ -224,6 +279,12 @@ def distill(
         )
     terminal.show_distillation(result)
     return EXIT_STATUS[result.verdict]
+
+
+@app.command()
+def scan(model: ModelFolder, task: Task, device: Device = "auto") -> None:
+    """Measure how a whole model does on a task, and which heads carry its answer."""
+    terminal.show_scan(nncert.scan(model, task, device=device))
 
 
 @app.command()

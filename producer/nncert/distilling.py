@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nncert.circuits.files import circuit_json, load_circuit
 from nncert.inputs import PathLike, read_json
-from nncert.models.folder import DESCRIPTION, WEIGHTS, load_model
+from nncert.models.folder import DESCRIPTION, PATCH, WEIGHTS, load_model
 from nncert.outputs import json_bytes, write_file, write_files
 from nncert.proving import CIRCUIT_CLAIMS, prove
 from nncert.training.recipe import Recipe, load_recipe
@@ -70,22 +70,35 @@ class _Run:
     def __init__(self, folder: Path, recipe: Recipe, job: Any) -> None:
         self._folder, self._recipe = folder, recipe
         self._stems = {name: Path(name).stem.replace(":", "") for name in recipe.tasks}
-        if len(set(self._stems.values())) < len(self._stems):
-            raise BadInput("two tasks of the recipe have one name")
+        if len({"model", *self._stems.values()}) <= len(self._stems):
+            raise BadInput("two tasks of the recipe have one name, or one is called `model`")
+        self._paths: dict[str, list[Path]] = {}
+        self._seconds: dict[str, float] = {}
         digest = hashlib.sha256(json.dumps(job, sort_keys=True).encode()).hexdigest()
         self._state: dict[str, Any] = {"job": digest, "done": {}}
         if (folder / _STATE).exists():
             record = read_json(folder / _STATE).record("job", "done")
             if record["job"].value != digest:
                 raise BadInput(f"{folder}: it holds a run of another recipe, seed or model")
-            self._state["done"] = record["done"].value
+            self._state["done"] = {
+                key: step.value for key, step in record["done"].entries().items()
+            }
         elif folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise BadInput(f"cannot write to {folder}: it is not an empty folder")
         write_file(folder / _STATE, json_bytes(self._state))
 
-    def _finish(self, step: str, started: float, **notes: Any) -> None:
-        self._state["done"][step] = {"seconds": f"{time.process_time() - started:.2f}", **notes}
-        write_file(self._folder / _STATE, json_bytes(self._state))
+    def _digests(self, paths: Sequence[Path]) -> list[str]:
+        return [hashlib.sha256(path.read_bytes()).hexdigest() for path in paths if path.is_file()]
+
+    def _step(self, name: str, paths: Sequence[Path], work: Callable[[], Sequence[str]]) -> Field:
+        """Do it, unless these files, which it reads or writes, are as it left them."""
+        done = self._state["done"]
+        if not isinstance(done.get(name), dict) or done[name].get("files") != self._digests(paths):
+            started, remarks = time.process_time(), list(work())
+            seconds = f"{time.process_time() - started:.2f}"
+            done[name] = {"seconds": seconds, "remarks": remarks, "files": self._digests(paths)}
+            write_file(self._folder / _STATE, json_bytes(self._state))
+        return Field(done[name], f"{self._folder / _STATE}: {name}")
 
     def _circuit(self, name: str, task: str) -> Path:
         return self._folder / name / f"{self._stems[task]}.circuit.json"
@@ -94,36 +107,45 @@ class _Run:
         """It is read back in any case, so that a resumed run gives the same bytes."""
         from nncert.training.editing import Edited
 
-        if name not in self._state["done"] or not (self._folder / name / WEIGHTS).exists():
-            started = time.process_time()
+        def work() -> Sequence[str]:
             model, circuits, remarks = make()
             files = [
                 File.of(DESCRIPTION, model.description.data),
                 File.of(WEIGHTS, model.weights.data),
             ]
+            files += [model.patch._replace(name=PATCH)] if model.patch else []
             for task, circuit in circuits.items():
                 files.append(
                     File.of(self._circuit(name, task).name, json_bytes(circuit_json(circuit)))
                 )
             write_files(self._folder / name, files)
-            self._finish(name, started, remarks=list(remarks))
+            return remarks
+
+        paths = [self._folder / name / file for file in (DESCRIPTION, WEIGHTS)]
+        self._paths[name] = paths + [self._circuit(name, task) for task in self._stems]
+        record = self._step(name, self._paths[name], work).record("seconds", "remarks", "files")
+        self._seconds[name] = float(record["seconds"].rational())
         model = load_model(self._folder / name)
         circuits = {task: load_circuit(self._circuit(name, task), model) for task in self._stems}
-        return Edited(model, circuits, self._state["done"][name]["remarks"])
+        return Edited(model, circuits, [line.text() for line in record["remarks"].items()])
 
     def row(self, name: str, edited: Edited, task: str, **options: Any) -> Row:
-        path = self._folder / name / f"{self._stems[task]}.json"
-        step, done = f"{name}/{path.name}", self._state["done"]
-        report = check_certificate(path) if step in done else None
-        if report is None or report.verdict in ("error", "rejected"):
-            started, circuit = time.process_time(), self._circuit(name, task)
-            report = prove(
-                path.parent, self._recipe.tasks[task], path, circuit=circuit, **options
-            ).report
-            self._finish(step, started)
+        path, reports = self._folder / name / f"{self._stems[task]}.json", []
+
+        def work() -> Sequence[str]:
+            circuit = self._circuit(name, task)
+            reports.append(
+                prove(
+                    path.parent, self._recipe.tasks[task], path, circuit=circuit, **options
+                ).report
+            )
+            return []
+
+        step = self._step(f"{name}/{path.name}", [path, *self._paths[name]], work)
+        seconds = float(step.record("seconds", "remarks", "files")["seconds"].rational())
         sizes = _parameters(edited.model), len(edited.circuits[task]), path.stat().st_size
-        times = (float(done[key]["seconds"]) for key in (name, step))
-        return Row(name, self._stems[task], report, *sizes, *times)
+        report = reports[0] if reports else check_certificate(path)
+        return Row(name, self._stems[task], report, *sizes, self._seconds[name], seconds)
 
 
 def distill(

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from nncert.circuits.files import dot_bytes, extraction_bytes
 from nncert.inputs import PathLike, read_toml
-from nncert.models.folder import load_model, require_model_path, save_model
+from nncert.models.folder import by_reference, load_model, require_model_path, save_model
+from nncert.models.hub import is_on_hub
 from nncert.outputs import json_bytes, prepare_file_path, staged, write_file
 from nncert.task_files import load_task
 from nncert.training.recipe import load_recipe
@@ -74,6 +75,7 @@ def import_model(
 
         fields = read_toml(layout, "layout")
         model = apply_layout(fields, read_checkpoint(source, config, settings or {}))
+        model = by_reference(model, str(source)) if is_on_hub(source) else model
     elif Path(source).suffix.lower() == ".json":
         from nncert.models.smt_weights import read_smt_weights
 

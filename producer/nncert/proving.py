@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
@@ -15,6 +16,7 @@ from nncert.outputs import certificate, pin, prepare_file_path, write_file
 from nncert.solvers.opinions import Opinion, opinions, require_known
 from nncert.solvers.residual_scripts import robustness_script
 from nncert.task_files import load_task
+from nncert.text_tasks import TextTask
 from nncheck.arithmetic.decimals import exactly
 from nncheck.checking import check_certificate
 from nncheck.claims import CLAIMS
@@ -44,7 +46,8 @@ def load_subject(
     loaded = load_model(model)
     kept = None if circuit is None else load_circuit(circuit, loaded)
     read = task if isinstance(task, Task) else load_task(task)
-    return Subject(loaded, read, kept, None if base is None else load_model(base))
+    vocabulary = read.vocabulary if isinstance(read, TextTask) else None
+    return Subject(loaded, read, kept, None if base is None else load_model(base), vocabulary)
 
 
 def prove(
@@ -81,7 +84,8 @@ def prove(
     bounds = {"at_least": at_least, "at_most": at_most}
     bounds = {key: bound for key, bound in bounds.items() if bound is not None}
     if claims is None:
-        claims = [] if bounds else ["equivalence"] if circuit is None else CIRCUIT_CLAIMS
+        whole = ["equivalence" if "reference" in subject.task.programs else "decisions"]
+        claims = [] if bounds else whole if circuit is None else CIRCUIT_CLAIMS
     parameters: dict[str, Mapping[str, Any]] = {
         "robustness": {"epsilon": exactly(size)},
         "accuracy": bounds,
@@ -109,19 +113,27 @@ def prove(
             for kind, claim in stated.items()
         }
         differences = survey.float32_differences()
+        if "decisions" in stated:
+            best = survey.decisions(subject.circuit).best.tolist()
+            stated["decisions"]["decisions"] = [subject.task.candidates[index] for index in best]
     counting = "accuracy" in stated and not bounds
+    check = partial(
+        check_certificate, held=[*_files(subject).values()], jobs=jobs, progress=progress
+    )
     if counting:
         right = survey.count_right()
         stated["accuracy"] |= {"at_least": right, "at_most": right}
+    del survey  # its modules are as large as what the checker needs
+    gc.collect()
     file = _certificate(subject, stated, evidence, output)
-    report = check_certificate(file, jobs=jobs, progress=progress)
+    report = check(file)
     if counting and report.claims:
         counted = report.claims[list(stated).index("accuracy")]
         if counted.verdict != "proved":  # floats miscounted, so state what the checker found
             most = subject.task.size - counted.figures["not_right"]
             stated["accuracy"] |= {"at_least": counted.figures["right"], "at_most": most}
             file = _certificate(subject, stated, evidence, output)
-            report = check_certificate(file, jobs=jobs, progress=progress)
+            report = check(file)
     if report.verdict == "error":
         raise BadInput(report.message)
     if report.verdict != "rejected":
@@ -145,18 +157,22 @@ def _state_claims(
             "kind": Field(kind, "claims").choice(CLAIMS),
             **parameters.get(kind, {}),
         }
-        if claim != {"kind": "accuracy"}:  # its bounds are still to be counted
+        if claim not in ({"kind": "accuracy"}, {"kind": "decisions"}):  # they are still to be run
             CLAIMS[kind](subject, Field(claim, "claims"), Field({}, "evidence"))
     return stated
 
 
 def _files(subject: Subject) -> dict[str, File]:
+    """Files from a hub get a name in the model's folder. The checker finds them by their hash."""
+    model, vocabulary = subject.model, subject.vocabulary
+    name = os.path.join(os.path.dirname(model.description.name), "vocab.json")
+    more = {"patch": model.patch, "vocabulary": vocabulary and vocabulary.file._replace(name=name)}
     return {
         prefix + role: file
         for prefix, model in (("", subject.model), ("base ", subject.base))
         if model
         for role, file in (("description", model.description), ("weights", model.weights))
-    }
+    } | {role: file for role, file in more.items() if file}
 
 
 def _certificate(

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 from nncert.inputs import PathLike, read_toml
+from nncert.text_tasks import text_task
 from nncheck.errors import lines_of
 from nncheck.formats.fields import Field
 from nncheck.specs.statements import parse_program
@@ -14,6 +16,8 @@ from nncheck.specs.task import Task
 def load_task(task: PathLike) -> Task:
     """Read a task file, or a built-in task by its name."""
     field = read_toml(task, "task")
+    if "text" in field.entries():
+        return text_task(field.record("text", optional=["name"])["text"], Path(task).parent)
     record = field.record("domain", "candidates", optional=["name", "reference", "invariance"])
     statement: dict[str, Any] = {key: record[key].value for key in ("domain", "candidates")}
     for key in ("reference", "invariance"):

@@ -93,6 +93,8 @@ def test_a_program_that_nothing_needs_is_not_load_bearing(tmp_path):
     claim, rows = {"kind": "load_bearing", "at_most": 2}, [[1, 0], [0, 1]]
     decorated = table_model(rows, rows, programs={"0.0": program("latest")})
     assert Forgery.about(tmp_path, decorated, claim).expect("refuted")["right_when_cut"] == 4
+    never_right = table_model(rows, rows[::-1], programs={"0.0": program("latest")})
+    Forgery.about(tmp_path, never_right, claim).expect("refuted", "uncut: right on 0")
     Forgery.about(tmp_path, table_model(rows, rows), claim).expect("error", "no program head")
 
 
@@ -102,7 +104,7 @@ def test_a_program_that_nothing_needs_is_not_load_bearing(tmp_path):
         ({}, ["emb -> attn_0_h_1", "attn_0_h_1 -> logits"], "proved", "its heads: attn_0_h_1"),
         ({}, ["attn_1_h_1 -> logits"], "refuted", "attn_1_h_1 attends by its queries"),
         ({}, ["emb -> attn_0_h_0", "emb -> logits"], "refuted", "attn_0_h_0 attends by"),
-        ({"final_norm": BAND}, ["emb -> logits"], "refuted", "logits reads through bandnorm"),
+        ({"final_norm": BAND}, ["emb -> mlp_0"], "refuted", "logits reads through bandnorm"),
         ({"norm": BAND, "final_norm": "none"}, ["mlp_0 -> logits"], "refuted", "mlp_0 reads"),
         ({}, None, "error", "there is none"),
     ],
@@ -153,7 +155,7 @@ def test_equal_values_with_other_bits_differ(calibrated):
 @pytest.mark.parametrize(
     ("old", "new", "reason"),
     [
-        ('"0.35"', '"0.36"', "differ in attention"),
+        ('"0.35"', '"0.36"', "differ in scale"),
         (
             '1.query.weight": "layers.1.query.weight"',
             '1.query.weight": {"name": "layers.1.query.weight", "transpose": true}',
@@ -167,11 +169,19 @@ def test_the_descriptions_must_agree(calibrated, old, new, reason):
     expect(check_against_base(calibrated), "refuted", reason)
 
 
+def test_an_architecture_may_be_spelt_otherwise(calibrated):
+    path = calibrated.folder / "base" / "model.json"
+    path.write_text(path.read_text().replace('"0.35"', '"7/20"'))
+    expect(check_against_base(calibrated), "proved")
+
+
 def test_a_base_model_is_needed_and_cannot_pass_for_the_model(calibrated):
     calibrated.expect("error", "the base model that it came from")
     digest = check_against_base(calibrated).files["base weights"]
     expect(check_against_base(calibrated, expect_files=[digest]), "rejected", "pins no file")
-    expect(check_against_base(calibrated, expect_files=[f"base weights={digest}"]), "proved")
+    pins = [f"{role}={sha}" for role, sha in check_against_base(calibrated).files.items()]
+    expect(check_against_base(calibrated, expect_files=pins[-1:]), "rejected", "how they are read")
+    expect(check_against_base(calibrated, expect_files=pins), "proved")
 
 
 def test_the_committed_boundary_is_outside_the_domain():

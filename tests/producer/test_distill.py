@@ -74,8 +74,8 @@ def test_an_interrupted_run_resumes_to_the_same_bytes(monkeypatch):
     assert nncert.distill(quick, "parts", **options).verdict == "proved"
     for path in Path("whole").glob("*/*"):
         assert path.read_bytes() == Path("parts", *path.parts[1:]).read_bytes()
-    Path("parts/calibrated/quote_close.json").write_text("{}")
-    assert nncert.distill(quick, "parts", **options).verdict == "proved"
+    nncert.prove("parts/calibrated", "quote_close", "parts/calibrated/quote_close.json")
+    assert "local_edit" in claims(nncert.distill(quick, "parts", **options).rows[-1])
     with pytest.raises(nncert.BadInput, match="another recipe, seed or model"):
         nncert.distill(quick, "parts", seed=1, **options)
     with pytest.raises(nncert.BadInput, match="not an empty folder"):
@@ -126,7 +126,7 @@ def test_synthesis_finds_the_program_that_a_head_follows(select):
     best = ranked(observed, {"opener": (4, 5)})[0]
     text = str(HeadProgram(Field(best.as_json(), "")))
     assert best.overlap == 1
-    assert text.startswith(f"1 at the {select} key with key_token in opener [4, 5];")
+    assert text.startswith(f"1 at the {select} key with key_token in [4, 5] (named 'opener');")
 
 
 def test_a_program_that_changes_a_decision_is_not_accepted(monkeypatch):
@@ -152,6 +152,10 @@ def test_the_boundary(capsys):
     )
     assert "other positions" in capsys.readouterr().out
     assert nncert.check("c.json").verdict == "refuted"
-    nothing = nncert.boundary(model, "quote_close", "none.json", wider="quote_close")
-    assert nothing == (None, {"the wider domain": (0, 0, None)})
+    with pytest.raises(nncert.BadInput, match="no input to try"):
+        nncert.boundary(model, "quote_close", "none.json", wider="quote_close")
+    Path("wider.toml").write_text("candidates = [9, 10]\ndomain.inputs = [[1, 2, 5, 9, 5, 2]]")
+    found = nncert.boundary(model, "quote_close", "wider.json", wider="wider.toml")
+    assert found.variations["the wider domain"].tried == 1
+    assert Path("wider.json").exists() == bool(found.variations["the wider domain"].failing)
     assert not Path("none.json").exists()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import compress
@@ -12,6 +13,20 @@ from nncheck.arithmetic.vectors import Precision, Vector, ceil_div
 
 _PACKED_BITS = 128
 """Above this precision the lanes are mostly padding, and plain dot products are faster."""
+_PACKED_WEIGHTS = 2**17
+"""Above this size packing the columns costs more than it saves, and `each` packs the inputs."""
+_LONG_ROW = 256
+
+
+def scaled_row(row: Sequence[int], places: int) -> Sequence[int]:
+    """Times 2^places. A long row is kept in machine words if it fits, at a fifth of the memory."""
+    values = [value << places for value in row] if places else row
+    if len(values) < _LONG_ROW or isinstance(values, array):
+        return values
+    try:
+        return array("q", values)
+    except OverflowError:
+        return values
 
 
 class Matrix:
@@ -28,17 +43,42 @@ class Matrix:
     @staticmethod
     def stacked(parts: Sequence[Matrix]) -> Matrix:
         """One map that gives the results of several, one after another."""
+        if len(parts) == 1:
+            return parts[0]
         shift = max(part.shift for part in parts)
-        rows = [[w << shift - part.shift for w in row] for part in parts for row in part.rows]
+        rows = [scaled_row(row, shift - part.shift) for part in parts for row in part.rows]
         return Matrix(rows, [b << shift - part.shift for part in parts for b in part.bias], shift)
 
     def at(self, precision: Precision) -> Callable[[Vector], Vector]:
         """The map on enclosures. The radius grows by the largest absolute row sum."""
         if precision not in self._maps:
             packs = precision.bits is not None and precision.bits <= _PACKED_BITS
+            packs = packs and self.width * len(self.rows) <= _PACKED_WEIGHTS
             plain = partial(self._apply_plainly, precision)
             self._maps[precision] = _PackedMatrix(self, precision).apply if packs else plain
         return self._maps[precision]
+
+    def each(self, vectors: Sequence[Vector], precision: Precision) -> list[Vector]:
+        """The map on many enclosures, with a lane for each, so that a weight is read once."""
+        unit, settled = precision.unit, [precision.settle(*x) for x in vectors]
+        lane = {
+            values: k for k, values in enumerate(dict.fromkeys(tuple(x.values) for x in settled))
+        }
+        if precision.bits is None or any(len(values) != self.width for values in lane):
+            raise ValueError("lanes need vectors of the matrix's width, over one denominator")
+        largest = max(max(map(abs, values)) for values in lane)
+        lanes = lanes_for(len(lane), max(self.norm, 1) * largest, 0)
+        packed = [lanes.pack(column) for column in zip(*lane, strict=True)]
+        products = list(
+            zip(*(lanes.unpack(sum(map(mul, packed, r))) for r in self.rows), strict=True)
+        )
+        bias = [b * unit for b in self.bias]
+        # Rounding down moves a value by less than one unit.
+        rounded = [[p + b >> self.shift for p, b in zip(ps, bias, strict=True)] for ps in products]
+        return [
+            Vector(rounded[lane[tuple(x.values)]], unit, (self.norm * x.radius >> self.shift) + 2)
+            for x in settled
+        ]
 
     def _apply_plainly(self, precision: Precision, x: Vector) -> Vector:
         if len(x.values) != self.width:

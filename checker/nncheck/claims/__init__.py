@@ -2,6 +2,7 @@
 
 from nncheck.claims.accuracy import Accuracy
 from nncheck.claims.claim import Claim
+from nncheck.claims.decisions import Decisions
 from nncheck.claims.edge_necessity import EdgeNecessity
 from nncheck.claims.equivalence import Equivalence
 from nncheck.claims.faithfulness import Faithfulness
@@ -22,5 +23,6 @@ _KINDS: list[type[Claim]] = [
     LoadBearing,
     ProgramsOnly,
     LocalEdit,
+    Decisions,
 ]
 CLAIMS = {claim.kind: claim for claim in _KINDS}

@@ -10,6 +10,8 @@ from nncheck.formats.fields import Field
 from nncheck.specs.domain import Tokens, show
 from nncheck.verdicts import Finding
 
+_COUNTED = 2**20
+
 
 def tally_answer(subject: Subject, tokens: Tokens, tally: Tally) -> None:
     """Count the input as a failure unless the reference's answer strictly wins."""
@@ -36,6 +38,8 @@ class Equivalence(Claim):
     def read(self, claim: Field) -> None:
         claim.record("kind")
         self.subject.task.reference()
+        programmed = self.subject.circuit and self.subject.model.architecture.programs
+        self._counts_residuals = programmed and self.subject.task.size <= _COUNTED
         self.statement = (
             f"On each of the {self.subject.task.size} inputs, the decision of "
             f"{self.subject.name} is the reference program's answer."
@@ -43,6 +47,15 @@ class Equivalence(Claim):
 
     def visit(self, tokens: Tokens, tally: Tally) -> None:
         tally_answer(self.subject, tokens, tally)
+        if self._counts_residuals:
+            residual = next(
+                self.subject.answers(tokens, self.subject.circuit, lambda o: o.residual)
+            )
+            tally.counts[hash(tuple(residual.values))] = 1
 
     def conclude(self, tally: Tally) -> Finding:
-        return with_margin(super().conclude(tally), tally)
+        finding, count = with_margin(super().conclude(tally), tally), len(tally.counts)
+        if not self._counts_residuals:
+            return finding
+        words = f"distinct final residuals, as far as their enclosures tell: {count}"
+        return extended(finding, [words], distinct_residuals=count)

@@ -27,7 +27,7 @@ class _Visitor:
         tallies = [Tally() for _ in self._claims]
         for tally, least in zip(tallies, self._least, strict=True):
             tally.least = least
-        for tokens in part:
+        for tokens in self._claims[0].subject.prepared(part):
             for claim, tally in zip(self._claims, tallies, strict=True):
                 claim.check_input(tokens, tally)
         return tallies

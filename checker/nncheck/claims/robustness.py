@@ -10,7 +10,7 @@ from nncheck.arithmetic.decimals import above, below, exactly, round_up
 from nncheck.arithmetic.vectors import Interval, Precision, Vector, subtract
 from nncheck.claims.claim import Claim, extended
 from nncheck.claims.regions import Regions
-from nncheck.claims.subject import Subject, is_positive, margin, refine
+from nncheck.claims.subject import Subject, is_positive, margin
 from nncheck.claims.tally import Tally
 from nncheck.errors import Rejected
 from nncheck.formats.fields import Field
@@ -26,7 +26,7 @@ def wins_at(subject: Subject, residual: Vector, decision: int) -> bool:
         logits = subject.evaluator(subject.circuit, precision).read_out(residual)
         return is_positive(margin(logits, subject.task.index[decision]))
 
-    return next(refine(wins))
+    return next(subject.refine(wins))
 
 
 class Robustness(Claim):
@@ -114,12 +114,14 @@ class Robustness(Claim):
             )
         )
 
-        if self._radius and not any(lower > self._radius for lower, _ in islice(refine(radius), 2)):
+        if self._radius and not any(
+            lower > self._radius for lower, _ in islice(subject.refine(radius), 2)
+        ):
             if not self._visit_regions(tokens, decision, tally):
                 raise Rejected(f"neither a region nor the formula gives {exactly(self._radius)}")
             return
-        tally.lower("radius", tokens, refine(radius))
-        for lower, upper in refine(radius):
+        tally.lower("radius", tokens, subject.refine(radius))
+        for lower, upper in subject.refine(radius):
             if self._epsilon < lower:  # the formula covers the open ball
                 return
             if upper <= self._epsilon:

@@ -23,7 +23,8 @@ class ProgramsOnly(_Structural):
     def read(self, claim: Field) -> None:
         claim.record("kind")
         self.evidence.record()
-        self._nodes = sorted({node for edge in self.require_circuit(claim) for node in edge})
+        ends = {node for edge in self.require_circuit(claim) for node in edge}
+        self._nodes = sorted(ends | {self.subject.model.graph.logits})
         self.statement = f"There is no neural attention and no norm in {self.subject.name}."
 
     def replay(self) -> Finding:
@@ -50,20 +51,24 @@ class LocalEdit(_Structural):
             claim.fail("it needs a model with program heads, and the base model that it came from")
         self._base = self.subject.base
         self.statement = (
-            "Outside its program heads' V and O slices, every entry of the "
-            f"{self.subject.model_name} is bit-identical to the base model's. Their architectures "
-            "differ only in those heads' programs."
+            "Outside its program heads' V and O slices, every entry that the "
+            f"{self.subject.model_name} uses is bit-identical to the base model's. Their "
+            "architectures differ only in those heads' programs."
         )
 
     def replay(self) -> Finding:
         model, base = self.subject.model, self._base
-        ours, theirs = ({**m.architecture.json, "programs": None} for m in (model, base))
+        ours, theirs = (
+            vars(m.architecture) | {"json": None, "programs": None} for m in (model, base)
+        )
         if ours != theirs:
             keys = sorted(key for key in ours | theirs if ours.get(key) != theirs.get(key))
             return self.finding("refuted", [f"the architectures differ in {', '.join(keys)}"])
         for layer, head in sorted(base.architecture.programs.keys() - model.architecture.programs):
             return self.finding("refuted", [f"attn_{layer}_h_{head} has lost its program"])
         changed = 0
+        for role in sorted(model.views.keys() ^ base.views.keys()):
+            return self.finding("refuted", [f"only one of the models stores {role}"], role=role)
         for role in model.shapes:
             for place in _differences(model, base, role):
                 if not _in_slice(model, role, place):

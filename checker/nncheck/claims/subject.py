@@ -2,21 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
 from typing import TypeVar
 
 from nncheck import limits
 from nncheck.arithmetic.vectors import EXACT, LADDER, Interval, Precision, Vector
 from nncheck.errors import Imprecise, Rejected
 from nncheck.formats.fields import Field
+from nncheck.formats.vocabulary import Vocabulary
 from nncheck.models.circuit import Circuit, show_edges
+from nncheck.models.demand import demand
 from nncheck.models.evaluator import Evaluator, Output
 from nncheck.models.model import Model
 from nncheck.specs.domain import Tokens, parse_input, show, show_set
 from nncheck.specs.task import Task
 
 T = TypeVar("T")
+_WIDE = 256
+_FIRST_BYTES, _STAGE_BITS, _MOST_BITS = 9, 18, 1536
+_PREPARED_NUMBERS = 2**21
+"""Prefixes times layers times the width, for the inputs that are prepared together."""
+_SHOWN_PROMPTS = 8
 Decision = int | None
 """A candidate's token, or None for a tie."""
 
@@ -34,24 +43,24 @@ def is_positive(number: Interval) -> bool:
     return number.lower > 0
 
 
-def refine(question: Callable[[Precision], T]) -> Iterator[T]:
-    """The answers at rising precision. Every one of them is true; later ones are tighter."""
-    cause, answered = None, False
-    for precision in LADDER:
-        try:
-            answer = question(precision)
-        except Imprecise as problem:
-            cause = cause if precision is EXACT else str(problem)
-        else:
-            answered = True
-            yield answer
-    if not answered:
-        raise Imprecise(f"{cause} at the precision limit")
+def _ladder(model: Model, circuit: Circuit | None) -> Sequence[Precision]:
+    """Any precisions are sound. A wide model's radius grows by some bits with each stage, and a
+    pass through it is costly, so it starts where that leaves enough."""
+    if model.architecture.width < _WIDE:
+        return LADDER
+    edges = model.graph.all_edges() if circuit is None else model.graph.live(circuit)
+    bits = 8 * (_FIRST_BYTES + len({edge.target.stage for edge in edges}) * _STAGE_BITS // 8)
+    return [*map(Precision, sorted({min(bits * k, _MOST_BITS) for k in (1, 2, 4)})), EXACT]
 
 
 class Subject:
     def __init__(
-        self, model: Model, task: Task, circuit: Circuit | None, base: Model | None = None
+        self,
+        model: Model,
+        task: Task,
+        circuit: Circuit | None,
+        base: Model | None = None,
+        vocabulary: Vocabulary | None = None,
     ) -> None:
         """`base` is a model that this one is to be compared with."""
         architecture = model.architecture
@@ -65,8 +74,45 @@ class Subject:
         self.base, self.model_name = base, "edited model" if model.edited else "model"
         self.name = f"the {self.model_name}" if circuit is None else "the circuit"
         self.name += " of the edited model" * (model.edited and circuit is not None)
+        self.ladder, self.vocabulary = _ladder(model, circuit), vocabulary
         self.evaluator = lru_cache(maxsize=4 * len(LADDER))(self._evaluator)
         self.output = lru_cache(maxsize=4 * len(LADDER))(self._output)  # claims share a pass
+
+    def refine(self, question: Callable[[Precision], T]) -> Iterator[T]:
+        """The answers at rising precision. Every one of them is true; later ones are tighter."""
+        cause, answered = None, False
+        for precision in self.ladder:
+            try:
+                answer = question(precision)
+            except Imprecise as problem:
+                cause = cause if precision is EXACT else str(problem)
+            else:
+                answered = True
+                yield answer
+        if not answered:
+            raise Imprecise(f"{cause} at the precision limit")
+
+    def prepared(self, inputs: Iterable[Tokens]) -> Iterator[Tokens]:
+        """The same inputs. For a wide model, each group is worked out before it is handed on."""
+        architecture, waiting = self.model.architecture, list(inputs)
+        if architecture.width < _WIDE or not architecture.causal:
+            yield from waiting
+        while waiting and architecture.width >= _WIDE and architecture.causal:
+            count = len(waiting)
+            while count > 1 and self._numbers(waiting[:count]) > _PREPARED_NUMBERS:
+                count //= 2
+            group, waiting = waiting[:count], waiting[count:]
+            with suppress(Imprecise):
+                self.evaluator(self.circuit, self.ladder[0]).prepare(group)
+            yield from group
+
+    def _numbers(self, inputs: Sequence[Tokens]) -> int:
+        reads = demand(self.model, self.circuit, inputs)[1]
+        stages = {(node.layer, tokens) for node, prefixes in reads.items() for tokens in prefixes}
+        return len(stages) * self.model.architecture.width
+
+    def shown(self, tokens: Sequence[int]) -> str:
+        return self.vocabulary.text(tokens) if self.vocabulary else show(tokens)
 
     def _evaluator(self, circuit: Circuit | None, precision: Precision) -> Evaluator:
         return Evaluator(self.model, circuit, self.task.candidates, precision)
@@ -77,7 +123,7 @@ class Subject:
     def answers(
         self, tokens: Tokens, circuit: Circuit | None, question: Callable[[Output], T]
     ) -> Iterator[T]:
-        return refine(lambda precision: question(self.output(tokens, circuit, precision)))
+        return self.refine(lambda precision: question(self.output(tokens, circuit, precision)))
 
     def decide(self, logits: Vector) -> Decision:
         """The candidate strictly above all others. If the largest is not, then none is."""
@@ -121,6 +167,7 @@ class Subject:
         if self.base:
             files = {"weights": self.base.weights, "description": self.base.description}
             setting["base model"] = [f"{role} sha256 {file.sha256}" for role, file in files.items()]
+            setting["base model"] += [*self.base.architecture.describe(), *self.base.remarks()]
         if self.circuit is not None:
             setting["circuit"] = [show_edges(self.circuit), "every other edge carries zero"]
             setting["circuit"] += [
@@ -130,4 +177,13 @@ class Subject:
             ]
         setting["domain"] = [f"{task.size} inputs:", *task.domain.describe()]
         setting["decision"] = [f"the strictly largest logit among {show_set(task.candidates)}"]
+        if self.vocabulary:
+            prompts = map(self.shown, islice(task.domain, _SHOWN_PROMPTS))
+            setting["as text"] = [
+                f"by the vocabulary with sha256 {self.vocabulary.file.sha256}",
+                *prompts,
+            ]
+            setting["as text"] += ["--prompts shows them all"] * (task.size > _SHOWN_PROMPTS)
+            if len(task.candidates) <= _SHOWN_PROMPTS:
+                setting["decision"] += [f"{c} is {self.shown([c])}" for c in task.candidates]
         return setting | {name: program.syntax.lines for name, program in task.programs.items()}

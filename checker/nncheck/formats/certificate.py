@@ -64,7 +64,7 @@ def parse_certificate(file: File) -> Certificate:
         statement = top["statement"].record("model", "task", "claims", optional=["circuit"])
         key, most = "model", limits.CLAIMS
         based = [f"base {role}" for role in ROLES if "base weights" in statement[key].entries()]
-        pinned = statement[key].record(*ROLES, *based)
+        pinned = statement[key].record(*ROLES, *based, optional=["patch", "vocabulary"])
     pins = {role: _pin(role, field) for role, field in pinned.items()}
     claims = statement["claims"].items(most=most)
     if not claims:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import struct
+import sys
+from collections.abc import Sequence
 from functools import reduce
 from operator import or_
 from typing import NamedTuple
@@ -46,31 +48,42 @@ class StoredTensor(NamedTuple):
             raise BadInput(f"{self.place} holds {self.dtype} values, not floats")
         # The exponent starts in an element's last byte, and is all ones for NaN and infinity.
         size, ones = _SIZES[self.dtype], 0x7C if self.dtype == "F16" else 0x7F
-        if any(byte & ones == ones for byte in set(bytes(self.data[size - 1 :: size]))):
+        tops = bytes(self.data)[size - 1 :: size]
+        if any(byte in tops for byte in range(256) if byte & ones == ones):
             self.decode()
 
+    def words(self) -> Sequence[int]:
+        """The bits of each element, in row-major order."""
+        code = FLOAT_TYPES[self.dtype].code
+        if sys.byteorder == "little":
+            return self.data.cast(code)  # type: ignore[call-overload,no-any-return]
+        return struct.unpack(f"<{math.prod(self.shape)}{code}", self.data)
+
     def decode(self) -> tuple[list[int], int]:
-        """Integers in row-major order and a shift: each element is integer / 2^shift."""
-        code, exponent_bits, fraction_bits = FLOAT_TYPES[self.dtype]
-        words = struct.unpack(f"<{math.prod(self.shape)}{code}", self.data)
-        ones, hidden = (1 << exponent_bits) - 1, 1 << fraction_bits
-        sign, fraction = hidden << exponent_bits, hidden - 1
-        exponents = [word >> fraction_bits & ones for word in words]
-        if ones in exponents:
-            raise BadInput(f"{self.place} holds NaN or infinity")
-        # In units of the least subnormal number, 2^-unit.
-        unit = (ones >> 1) + fraction_bits - 1
-        sizes = [
-            (word & fraction | hidden) << exponent - 1 if exponent else word & fraction
-            for word, exponent in zip(words, exponents, strict=True)
-        ]
-        common = reduce(or_, sizes, 1 << unit)
-        spare = (common & -common).bit_length() - 1  # trailing zeros that all elements have
-        values = [
-            -(size >> spare) if word & sign else size >> spare
-            for word, size in zip(words, sizes, strict=True)
-        ]
-        return values, unit - spare
+        return decode(self.words(), self.dtype, self.place)
+
+
+def decode(words: Sequence[int], dtype: str, place: str) -> tuple[list[int], int]:
+    """Integers and a shift: each element is integer / 2^shift."""
+    _, exponent_bits, fraction_bits = FLOAT_TYPES[dtype]
+    ones, hidden = (1 << exponent_bits) - 1, 1 << fraction_bits
+    sign, fraction = hidden << exponent_bits, hidden - 1
+    exponents = [word >> fraction_bits & ones for word in words]
+    if ones in exponents:
+        raise BadInput(f"{place} holds NaN or infinity")
+    # In units of the least subnormal number, 2^-unit.
+    unit = (ones >> 1) + fraction_bits - 1
+    sizes = [
+        (word & fraction | hidden) << exponent - 1 if exponent else word & fraction
+        for word, exponent in zip(words, exponents, strict=True)
+    ]
+    common = reduce(or_, sizes, 1 << unit)
+    spare = (common & -common).bit_length() - 1  # trailing zeros that all elements have
+    values = [
+        -(size >> spare) if word & sign else size >> spare
+        for word, size in zip(words, sizes, strict=True)
+    ]
+    return values, unit - spare
 
 
 def read_safetensors(file: File) -> dict[str, StoredTensor]:

@@ -142,6 +142,8 @@ class Architecture:
             if not match or int(match[1]) >= self.layers or int(match[2]) >= self.heads:
                 field.fail(f"{quoted(name)} is not `layer.head` for a head of this model")
             programs[int(match[1]), int(match[2])] = HeadProgram(program)
+        if sum(program.constants for program in programs.values()) > limits.HEAD_CONSTANTS:
+            field.fail(f"their conditions are over the limit of {limits.HEAD_CONSTANTS} constants")
         return programs
 
     def shapes(self) -> dict[str, tuple[int, ...]]:

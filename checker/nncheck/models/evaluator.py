@@ -8,7 +8,8 @@ holds for every input that starts with it.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, reduce
+from itertools import compress
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from nncheck.arithmetic.matrices import Matrix
@@ -17,6 +18,7 @@ from nncheck.arithmetic.vectors import Precision, Vector, add, concatenate
 from nncheck.models.activations import activate
 from nncheck.models.attention import RememberedSoftmax, attend
 from nncheck.models.circuit import Circuit, Node
+from nncheck.models.demand import demand
 from nncheck.models.model import Model
 from nncheck.models.norms import Map, norm_layer
 
@@ -47,6 +49,9 @@ class _Term(Generic[T]):
     def __init__(self, compute: Callable[[_Prefix], T], local: bool) -> None:
         self._compute, self.local = compute, local
 
+    def store(self, prefix: _Prefix) -> dict[object, Any]:
+        return prefix.kept_locally if self.local else prefix.kept
+
     def at(self, prefix: _Prefix) -> T:
         kept = prefix.kept_locally if self.local else prefix.kept
         value: T | None = kept.get(self)
@@ -57,6 +62,16 @@ class _Term(Generic[T]):
     def then(self, function: Callable[[T], Any]) -> _Term[Any]:
         at = self.at
         return _Term(lambda prefix: function(at(prefix)), self.local)
+
+
+class _Product(NamedTuple):
+    """A matrix times a term, which these nodes need where they read, or else where they emit."""
+
+    source: _Term[Vector]
+    matrix: Matrix
+    result: _Term[Vector]
+    nodes: Sources
+    reading: bool
 
 
 class Evaluator:
@@ -70,6 +85,9 @@ class Evaluator:
         """For each position of the path, one number for that position and its token."""
         self._local: dict[int, dict[object, Any]] = {}
         self._local_limit = _KEPT_NUMBERS // (8 * architecture.width)
+        self._products: list[_Product] = []
+        """Each after those that it rests on."""
+        self._prepared: dict[tuple[int, ...], _Prefix] = {}
         live = None if circuit is None else model.graph.live(circuit)
         self._nodes = model.graph.nodes if live is None else sorted({edge.source for edge in live})
         # Readers of the same sources share one term, so a whole model has one residual stream.
@@ -86,6 +104,32 @@ class Evaluator:
         residual = self._residual.at(self._path[-1])
         return Output(residual, self.read_out(residual), self._precision)
 
+    def prepare(self, inputs: Sequence[tuple[int, ...]]) -> None:
+        """Work out each product for all these inputs at once, and keep it for their calls."""
+        emits, reads = demand(self._model, self._circuit, inputs)
+        self._prepared, self._path, self._places = {}, [], []
+        for tokens in inputs:
+            self._walk_to(tokens)
+            self._prepared |= {tokens[: k + 1]: prefix for k, prefix in enumerate(self._path)}
+        for source, matrix, result, nodes, reading in self._products:
+            stores, vectors = {}, []
+            for tokens in sorted(set().union(*((reads if reading else emits)[n] for n in nodes))):
+                self._walk_to(tokens)
+                store = result.store(self._path[-1])
+                if result not in store and id(store) not in stores:
+                    stores[id(store)] = store
+                    vectors.append(source.at(self._path[-1]))
+            found = matrix.each(vectors, self._precision) if vectors else []
+            for store, vector in zip(stores.values(), found, strict=True):
+                store[result] = vector
+
+    def _times(
+        self, source: _Term[Vector], matrix: Matrix, nodes: Sources, reading: bool = False
+    ) -> _Term[Vector]:
+        result: _Term[Vector] = source.then(matrix.at(self._precision))
+        self._products.append(_Product(source, matrix, result, nodes, reading))
+        return result
+
     def read_out(self, residual: Vector) -> Vector:
         x = self._final_norm(residual)
         if self._hidden:
@@ -99,12 +143,15 @@ class Evaluator:
                 break
             shared += 1
         del path[shared:], self._places[shared:]
-        if len(self._local) > self._local_limit:
-            self._local.clear()
+        if len(self._local) > self._local_limit and not self._prepared:
+            self._local = {place: kept for place, kept in self._local.items() if kept}
+            if 2 * len(self._local) > self._local_limit:
+                self._local.clear()
         for position in range(shared, len(tokens)):
             self._places.append(position * self._architecture.vocabulary + tokens[position])
+            known = self._prepared.get(tuple(tokens[: position + 1])) if self._prepared else None
             local = self._local.setdefault(self._places[-1], {})
-            path.append(_Prefix(tokens[position], position, {}, local))
+            path.append(known or _Prefix(tokens[position], position, {}, local))
 
     def _sources(self, node: Node) -> Sources:
         return self._model.graph.sources(node, self._circuit)
@@ -163,9 +210,12 @@ class Evaluator:
 
     def _mlp(self, node: Node) -> _Term[Vector]:
         name, activation = f"layers.{node.layer}", self._architecture.activation
-        up, down = self._linear(f"{name}.up"), self._linear(f"{name}.down")
+        up, down = self._model.matrix(f"{name}.up"), self._model.matrix(f"{name}.down")
         normed = self._normed(self._sources(node), f"{name}.mlp_norm")
-        return normed.then(lambda x: down(activate(up(x), activation, self._precision)))
+        hidden = self._times(normed, up, (node,)).then(
+            lambda x: activate(x, activation, self._precision)
+        )
+        return self._times(hidden, down, (node,))
 
     def _coordinates(self, heads: Sources) -> list[int]:
         width = self._architecture.head_width
@@ -174,8 +224,11 @@ class Evaluator:
     def _attention(self, nodes: Sources) -> _Term[Vector]:
         """The kept heads go through the output map together, so its bias is added once."""
         heads = [self._heads(node.layer, self._sources(node))[node] for node in nodes]
-        output = self._linear(f"layers.{nodes[0].layer}.output", columns=self._coordinates(nodes))
-        return _Term(lambda at: output(concatenate([head.at(at) for head in heads])), local=False)
+        output = self._model.matrix(
+            f"layers.{nodes[0].layer}.output", columns=self._coordinates(nodes)
+        )
+        joined = _Term(lambda at: concatenate([head.at(at) for head in heads]), local=False)
+        return self._times(joined, output, nodes)
 
     def _build_heads(self, layer: int, sources: Sources) -> dict[Node, _Term[Vector]]:
         """The heads of a layer that read these sources. They share their norm and projections."""
@@ -192,7 +245,10 @@ class Evaluator:
                 if nodes
             ]
         )
-        whole, width = normed.then(matrix.at(self._precision)), self._architecture.head_width
+        whole, width = (
+            self._times(normed, matrix, group, reading=True),
+            self._architecture.head_width,
+        )
 
         def part(start: int) -> _Term[Vector]:
             return whole.then(lambda v: Vector(v[0][start : start + width], v[1], v[2]))
@@ -252,10 +308,13 @@ class Evaluator:
         return _Term(remembered_mixture, local=False)
 
     def _program_head(self, node: Node, value: _Term[Vector]) -> _Term[Vector]:
-        program, values = self._architecture.programs[node.layer, node.head], self._visible(value)
+        """Only the keys that it attends to are worked out."""
+        program, rows = self._architecture.programs[node.layer, node.head], value.then(Row)
 
         def mixture(at: _Prefix) -> Vector:
             scores = program.scores([prefix.token for prefix in self._path[: at.position + 1]])
-            return values(at).average(scores, sum(scores), 0, self._precision)
+            keys = [rows.at(prefix) for prefix in compress(self._path, scores)]
+            values = reduce(Rows, keys[1:], Rows(None, keys[0]))
+            return values.average(list(filter(None, scores)), sum(scores), 0, self._precision)
 
         return _Term(mixture, local=False)

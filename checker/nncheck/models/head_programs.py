@@ -27,7 +27,7 @@ _CLASS = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,39}")
 
 
 def _constants(fields: Sequence[Field]) -> tuple[int, ...]:
-    return tuple(field.integer(-(2**31), 2**31) for field in fields)
+    return tuple(dict.fromkeys(field.integer(-(2**31), 2**31) for field in fields))
 
 
 class Condition(NamedTuple):
@@ -57,7 +57,9 @@ class Condition(NamedTuple):
 
     def __str__(self) -> str:
         constant = list(self.values) if self.operator == "in" else self.values[0]
-        return f"{self.feature} {self.operator} {self.name + ' ' if self.name else ''}{constant}"
+        return f"{self.feature} {self.operator} {constant}" + f" (named {self.name!r})" * bool(
+            self.name
+        )
 
 
 class Rule(NamedTuple):
@@ -94,8 +96,7 @@ class HeadProgram:
             conditions = tuple(Condition.parse(test, classes) for test in tests)
             select = rule["select"].choice(SELECTIONS) if "select" in rule else ""
             self.rules.append(Rule(rule["weight"].non_negative(), conditions, select))
-        if sum(len(c.values) for rule in self.rules for c in rule.conditions) > limits.VOCABULARY:
-            field.fail(f"its conditions are over the limit of {limits.VOCABULARY} constants")
+        self.constants = sum(len(c.values) for rule in self.rules for c in rule.conditions)
         common = field.require_short(rule.weight for rule in self.rules)
         self._whole = [(int(rule.weight * common), rule) for rule in self.rules if rule.weight]
 

@@ -4,23 +4,27 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
+from functools import lru_cache
 from typing import NamedTuple
 
 from nncheck import limits
-from nncheck.arithmetic.matrices import Matrix
+from nncheck.arithmetic.matrices import Matrix, scaled_row
 from nncheck.arithmetic.vectors import Vector
 from nncheck.errors import BadInput, quoted
-from nncheck.formats.fields import parse_json
+from nncheck.formats.fields import Field, parse_json
 from nncheck.formats.files import File
-from nncheck.formats.safetensors import StoredTensor, read_safetensors
+from nncheck.formats.safetensors import StoredTensor, decode, read_safetensors
 from nncheck.models.architecture import Architecture
 from nncheck.models.circuit import Graph
 from nncheck.models.views import View
+from nncheck.models.weights import Head, Role, overlaid, read_patch
 
 FORMAT = "nncert-model"
 VERSION = 1
+_DECODED = 2**22
+"""Elements that are unpacked at once."""
 
 
 class Exact(NamedTuple):
@@ -37,15 +41,33 @@ def default_value(role: str) -> int | None:
     return 0 if role.endswith(".bias") or role == "position_embedding.weight" else None
 
 
+def _require_files(root: Field, files: Mapping[str, File | None]) -> None:
+    """A description may name its weights by hash, with a `source` that only the producer reads."""
+    record = root.entries()
+    if ("patch" in record) != bool(files["patch"]):
+        root.fail("the description and the statement must both name a patch, or neither")
+    for key, file in files.items():
+        if key in record and file:
+            digest = record[key].record("sha256", optional=["source"])["sha256"]
+            if digest.text() != file.sha256:
+                digest.fail(f"{file.name} has the SHA-256 {file.sha256}")
+
+
 class Model:
-    def __init__(self, description: File, weights: File) -> None:
-        self.description, self.weights = description, weights
+    def __init__(self, description: File, weights: File, patch: File | None = None) -> None:
+        """A `patch` replaces the V and O slices of some program heads."""
+        self.description, self.weights, self.patch = description, weights, patch
         root = parse_json(description.data, description.name)
         root.require_format(FORMAT, VERSION)
         record = root.record(
-            "format", "version", "architecture", "tensors", optional=["unused", "edited"]
+            "format",
+            "version",
+            "architecture",
+            "tensors",
+            optional=["unused", "edited", "checkpoint", "patch"],
         )
-        self.edited = "edited" in record and record["edited"].flag()
+        _require_files(root, {"checkpoint": weights, "patch": patch})
+        self.edited = ("edited" in record and record["edited"].flag()) or patch is not None
         self.architecture = Architecture(record["architecture"])
         self.graph = Graph(self.architecture)
         self.shapes = self.architecture.shapes()
@@ -55,13 +77,14 @@ class Model:
             *(role for role in self.shapes if role not in optional), optional=optional
         )
         self.views = {role: View.parse(entry) for role, entry in entries.items()}
-        self._tensors: dict[str, StoredTensor] = {}
+        self._roles: dict[str, Role] = {}
         for role, view in self.views.items():
             if view.name not in stored:
                 entries[role].fail(f"{weights.name} has no tensor {quoted(view.name)}")
-            tensor = self._tensors[role] = stored[view.name]
-            view.require_shape(tensor, role, self.shapes[role])
-            tensor.require_finite_floats()
+            view.require_shape(stored[view.name], role, self.shapes[role])
+            self._roles[role] = Role(stored[view.name], view, self.shapes[role])
+        for name in dict.fromkeys(view.name for view in self.views.values()):
+            stored[name].require_finite_floats()
         unused = record["unused"].items() if "unused" in record else []
         self.unused = sorted(stored.keys() - {view.name for view in self.views.values()})
         for name in sorted({entry.text() for entry in unused} ^ set(self.unused)):
@@ -70,8 +93,16 @@ class Model:
         elements = sum(math.prod(self.shapes[role]) for role in self.views)
         if elements > len(weights.data) + limits.REUSED_ELEMENTS:
             root.fail(f"its roles reuse stored elements over the limit of {limits.REUSED_ELEMENTS}")
-        self._exact: dict[str, Exact] = {}
-        self._matrices: dict[object, Matrix] = {}
+        self.replaced = read_patch(patch, self.architecture) if patch else {}
+        self._slices: dict[str, dict[int, StoredTensor | None]] = {}
+        for (layer, head), parts in self.replaced.items():
+            for part, tensor in parts.items():
+                role = f"layers.{layer}.{part}"
+                if role not in self._roles or self._roles[role].tensor.dtype != tensor.dtype:
+                    raise BadInput(f"{tensor.place} needs a stored {role} of the same type")
+                self._slices.setdefault(role, {})[head] = tensor
+        self._matrices: dict[tuple[str, object, object], Matrix] = {}
+        self.vector = lru_cache(maxsize=1024)(self._vector)
 
     def remarks(self) -> list[str]:
         """Where the model is not simply each stored element, used once."""
@@ -95,6 +126,11 @@ class Model:
         lines += [
             "edited after training: nothing is claimed about what it was before"
         ] * self.edited
+        if self.patch:
+            heads = ", ".join(f"attn_{layer}_h_{head}" for layer, head in self.replaced)
+            lines.append(
+                f"only V and O of {heads} are replaced, by the patch sha256 {self.patch.sha256}"
+            )
         if count := sum(view != View(view.name) for view in self.views.values()):
             lines.append(
                 f"{count} roles read a tensor transposed or split, as the description says"
@@ -103,48 +139,49 @@ class Model:
 
     def stored(self, role: str) -> object:
         """Equal for two models only if `bits` is."""
-        tensor = self._tensors.get(role)
-        return tensor and (self.views[role][1:], tensor.dtype, tensor.shape, tensor.data)
+        if role not in self._roles:
+            return None
+        tensor, view = self._roles[role].tensor, self.views[role]
+        return view[1:], tensor.dtype, tensor.shape, bytes(tensor.data), self._slices.get(role)
 
-    def bits(self, role: str) -> list[tuple[str, bytes] | None]:
-        """Each element's type and bytes, in row-major order. None if the role is left out."""
-        if not (tensor := self._tensors.get(role)):
+    def bits(self, role: str) -> list[tuple[str, int] | None]:
+        """Each element's type and bits, in row-major order. None if the role is left out."""
+        if role not in self._roles:
             return [None] * math.prod(self.shapes[role])
-        count = math.prod(tensor.shape)
-        size, places = (
-            len(tensor.data) // count,
-            self.views[role].arrange([*range(count)], tensor.shape),
-        )
-        return [(tensor.dtype, bytes(tensor.data[k * size : (k + 1) * size])) for k in places]
+        dtype, rows = self._roles[role].tensor.dtype, range(self._roles[role].height)
+        return [(dtype, word) for row in rows for word in self._words(role, row)]
 
-    def without_values(self, heads: Sequence[tuple[int, int]]) -> Model:
+    def without_values(self, heads: Sequence[Head]) -> Model:
         """These heads emit zero, since their rows of the value map and of its bias are zero."""
         other = copy.copy(self)
-        other._exact, other._matrices = dict(self._exact), {}
+        other._matrices = {k: m for k, m in self._matrices.items() if not k[0].endswith("value")}
+        other._slices = {role: dict(slices) for role, slices in self._slices.items()}
         for layer, head in heads:
-            for role in (f"layers.{layer}.value.weight", f"layers.{layer}.value.bias"):
-                values, shift = other.exact(role)
-                size = len(values) // self.architecture.heads
-                kept = [*values[: head * size], *[0] * size, *values[(head + 1) * size :]]
-                other._exact[role] = Exact(kept, shift)
+            for part in ("weight", "bias"):
+                other._slices.setdefault(f"layers.{layer}.value.{part}", {})[head] = None
         return other
 
-    def exact(self, role: str) -> Exact:
-        if role not in self._exact:
-            if role in self.views:
-                values, shift = self._tensors[role].decode()
-                values = self.views[role].arrange(values, self._tensors[role].shape)
-            else:
-                values, shift = [default_value(role) or 0] * math.prod(self.shapes[role]), 0
-            self._exact[role] = Exact(values, shift)
-        return self._exact[role]
+    def _words(self, role: str, row: int) -> Sequence[int]:
+        words, part = self._roles[role].row(row), role.split(".", 2)[-1]
+        return overlaid(words, part, row, self.architecture.head_width, self._slices.get(role, {}))
 
-    def vector(self, role: str, row: int = 0) -> Vector:
-        width = self.shapes[role][-1]
-        if role not in self.views:
-            return Vector([default_value(role) or 0] * width, 1, 0)
-        values, shift = self.exact(role)
-        return Vector(values[row * width : (row + 1) * width], 1 << shift, 0)
+    def exact(
+        self, role: str, rows: Sequence[int] = (0,), columns: Sequence[int] | None = None
+    ) -> Exact:
+        """Some rows and columns of a role. A vector is one row."""
+        if role not in self._roles:
+            width = self.shapes[role][-1] if columns is None else len(columns)
+            return Exact([default_value(role) or 0] * (len(rows) * width), 0)
+        words: list[int] = []
+        for row in rows:
+            whole = self._words(role, row)
+            words += whole if columns is None else map(whole.__getitem__, columns)
+        tensor = self._roles[role].tensor
+        return Exact(*decode(words, tensor.dtype, tensor.place))
+
+    def _vector(self, role: str, row: int = 0) -> Vector:
+        values, shift = self.exact(role, [row])
+        return Vector(values, 1 << shift, 0)
 
     def matrix(
         self, name: str, rows: Sequence[int] | None = None, columns: Sequence[int] | None = None
@@ -152,14 +189,21 @@ class Model:
         """The affine map `name.weight` and `name.bias`, cut down to some rows and columns."""
         height, width = self.shapes[f"{name}.weight"]
         rows = tuple(range(height) if rows is None else rows)
-        columns = tuple(range(width) if columns is None else columns)
+        columns = None if columns is None or list(columns) == [*range(width)] else tuple(columns)
         if (name, rows, columns) not in self._matrices:
-            weight, bias = self.exact(f"{name}.weight"), self.exact(f"{name}.bias")
-            shift = max(weight.shift, bias.shift)
-            values, up = weight.values, shift - weight.shift
-            self._matrices[name, rows, columns] = Matrix(
-                [[values[i * width + j] << up for j in columns] for i in rows],
-                [bias.values[i] << shift - bias.shift for i in rows],
-                shift,
-            )
+            count = max(_DECODED // width, 1)
+            blocks = [
+                self._block(name, rows[k : k + count], columns) for k in range(0, len(rows), count)
+            ]
+            self._matrices[name, rows, columns] = Matrix.stacked(blocks)
         return self._matrices[name, rows, columns]
+
+    def _block(self, name: str, rows: Sequence[int], columns: Sequence[int] | None) -> Matrix:
+        weight, bias = (
+            self.exact(f"{name}.weight", rows, columns),
+            self.exact(f"{name}.bias", [0], rows),
+        )
+        shift, width = max(weight.shift, bias.shift), len(weight.values) // len(rows)
+        parts = (weight.values[at : at + width] for at in range(0, len(weight.values), width))
+        scaled = [scaled_row(row, shift - weight.shift) for row in parts]
+        return Matrix(scaled, [value << shift - bias.shift for value in bias.values], shift)

@@ -4,19 +4,25 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from nncert.models.bridge import batches, choose_device, leads, threads_for, to_module
+from nncert.circuits.activations import Cached, in_batches
+from nncert.circuits.attribution import edge_scores, strongest
+from nncert.models.bridge import Batch, batch_size, choose_device, leads, threads_for, to_module
 from nncheck.errors import BadInput
-from nncheck.models.circuit import Circuit
+from nncheck.models.circuit import Circuit, Edge
 from nncheck.models.model import Model
 from nncheck.specs.domain import show
 from nncheck.specs.task import Task
 
 THRESHOLDS = (0.0001, 0.001, 0.01, 0.1)
+_MANY_EDGES = 400
+_SAMPLE = 64
+_TRACED = 16
 _TIE = 1e-9
 """A lead this small, relative to the logits, may be rounding error, and counts as a tie."""
 
@@ -38,49 +44,95 @@ class Extraction(NamedTuple):
     sweep: list[Trial]
 
 
-def _leads(logits: Tensor, decisions: Tensor) -> tuple[Tensor, Tensor]:
-    """How far each decision is ahead of its best rival, and whether that is clear of a tie."""
-    lead = leads(logits, decisions)
-    return lead, lead > _TIE * logits.abs().amax(1)
+class _Part(NamedTuple):
+    """A batch, with the whole model's log-probabilities and decisions."""
+
+    cached: Cached
+    whole: Tensor
+    decisions: Tensor
 
 
 class _Pruner:
+    """A large model is pruned on a sample, which grows by any batch that the result gets wrong."""
+
     def __init__(self, model: Model, task: Task, device: str) -> None:
-        self._graph = model.graph
-        self._module = to_module(model, torch.float64, choose_device(device))
-        self._candidates = list(task.candidates)
-        self._batches = []
-        for batch in batches(task.domain, task.domain.longest, self._module):
-            logits = self._module(batch.tokens, batch.lengths)[:, self._candidates]
+        self._graph, self._candidates, target = model.graph, task.candidates, choose_device(device)
+        self._large = len(self._graph.all_edges()) > _MANY_EDGES
+        self._module = to_module(model, torch.float32 if self._large else torch.float64, target)
+        self._tie = _TIE * (10**4 if self._large else 1)
+        inputs, size = list(task.domain), batch_size(task.domain.longest, self._module)
+        groups = [Cached(inputs[at : at + size], target) for at in range(0, len(inputs), size)]
+        parts = []
+        for cached in in_batches(inputs, _SAMPLE, target) if self._large else groups:
+            logits = self._logits(cached, None, False)
             decisions = logits.argmax(1)
-            for index in (~_leads(logits, decisions)[1]).nonzero()[:1]:
-                tokens = show(batch.inputs[int(index)])
+            for index in (~self._leads(logits, decisions)[1]).nonzero()[:1]:
+                tokens = show(cached.batch.inputs[int(index)])
                 raise BadInput(f"the model has no decision to keep on {tokens}: it is a tie")
-            self._batches.append((batch, logits.log_softmax(1), decisions))
-        self._size = task.size
+            parts.append(_Part(cached, logits.log_softmax(1), decisions))
+        self._active, self._rest = (parts[:1], parts[1:]) if self._large else (parts, [])
         self._scores: dict[Circuit, Score | None] = {}
+
+    def _logits(self, cached: Cached, circuit: Circuit | None, keep: bool) -> Tensor:
+        run = cached.run(self._module, circuit, changed=None if keep else self._graph.nodes[0])
+        return self._module.read_out(run.residual(), self._candidates)
+
+    def _leads(self, logits: Tensor, decisions: Tensor) -> tuple[Tensor, Tensor]:
+        """How far each decision is ahead of its best rival, and whether that is clear of a tie."""
+        lead = leads(logits, decisions)
+        return lead, lead > self._tie * logits.abs().amax(1)
 
     def score(self, circuit: Circuit) -> Score | None:
         """None if the guard fails: some decision is no longer the whole model's."""
         circuit = self._graph.live(circuit)
         if circuit not in self._scores:
-            self._scores[circuit] = self._measure(circuit)
+            self._scores[circuit] = self._measure(circuit, self._active)
         return self._scores[circuit]
 
-    def _measure(self, circuit: Circuit) -> Score | None:
+    def _measure(self, circuit: Circuit, parts: list[_Part]) -> Score | None:
+        """A part that fails moves to the front, since it is likely to fail again."""
         divergence, margin = 0.0, math.inf
-        for index, (batch, whole, decisions) in enumerate(self._batches):
-            logits = self._module(batch.tokens, batch.lengths, circuit)[:, self._candidates]
-            lead, clear = _leads(logits, decisions)
+        for index, (cached, whole, decisions) in enumerate(parts):
+            logits = self._logits(cached, circuit, self._large and parts is self._active)
+            lead, clear = self._leads(logits, decisions)
             if not clear.all():
-                self._batches.insert(0, self._batches.pop(index))  # likely to fail again
+                parts.insert(0, parts.pop(index))
                 return None
             divergence += float((whole.exp() * (whole - logits.log_softmax(1))).sum())
             margin = min(margin, float(lead.min()))
-        return Score(max(divergence, 0) / self._size, margin)
+        return Score(max(divergence, 0) / sum(len(part.decisions) for part in parts), margin)
+
+    @cached_property
+    def _ranked(self) -> list[Edge]:
+        inputs, decisions = self._active[0].cached.batch.inputs, self._active[0].decisions
+        starts = range(0, len(inputs), _TRACED)
+        traced = [
+            (Batch.of(inputs[k : k + _TRACED], decisions.device), decisions[k : k + _TRACED])
+            for k in starts
+        ]
+        return strongest(edge_scores(self._module, traced, self._candidates))
+
+    def _survivors(self) -> Circuit:
+        """The fewest of the strongest edges, in steps of a half more, that keep every decision."""
+        count = 4
+        while self._large and count < len(self._ranked):
+            if self.score(circuit := frozenset(self._ranked[:count])):
+                return self._graph.live(circuit)
+            count += count // 2
+        return self._graph.all_edges()
 
     def trial(self, threshold: float, within: Circuit | None) -> Trial:
-        circuit = within if within and self.score(within) else self._graph.all_edges()
+        while True:
+            found = self._pruned(
+                threshold, within if within and self.score(within) else self._survivors()
+            )
+            if rest := (self._measure(found.circuit, self._rest) if self._rest else found.score):
+                margin = min(found.score.margin, rest.margin)
+                return found._replace(score=found.score._replace(margin=margin))
+            self._active.append(self._rest.pop(0))
+            self._scores.clear()
+
+    def _pruned(self, threshold: float, circuit: Circuit) -> Trial:
         score = self.score(circuit) or Score(0, 0)
         for edge in sorted(circuit, key=lambda edge: (edge.target, edge.source), reverse=True):
             after = self.score(circuit - {edge})

@@ -11,13 +11,16 @@ import torch
 from torch import Tensor
 
 from nncert.models.operators import normalised, rule_keys
-from nncheck.models.head_programs import SELECTIONS, Condition, Rule
+from nncert.text_tasks import TextTask
+from nncheck.formats.fields import Field
+from nncheck.models.head_programs import SELECTIONS, Condition, HeadProgram, Rule
 from nncheck.specs.task import Task
 
 _BEAM = 6
 _MOST_RULES = 3
 _WEIGHTS = (1, 4)
 _SINGLE_TOKENS = 32
+_FIRST = (Condition("key_position", "==", (0,)),)
 _RULE_COST = 0.02
 """The overlap that one more rule must gain."""
 
@@ -38,6 +41,9 @@ class Candidate(NamedTuple):
     rules: tuple[Rule, ...]
     overlap: float
     """The mean over rows of the attention that the program and the head have in common."""
+
+    def __str__(self) -> str:
+        return str(HeadProgram(Field(self.as_json(), "a program")))
 
     def as_json(self) -> dict[str, Any]:
         classes = {c.name: list(c.values) for r in self.rules for c in r.conditions if c.name}
@@ -64,8 +70,9 @@ def _condition_json(condition: Condition) -> dict[str, Any]:
 def token_classes(tasks: Sequence[Task]) -> dict[str, tuple[int, ...]]:
     """The tasks' slots. Those of one name make one class, and each task's own is numbered."""
     classes: dict[str, tuple[int, ...]] = {}
-    for name in dict.fromkeys(name for task in tasks for name in task.domain.slots):
-        own = [tuple(task.domain.slots.get(name, ())) for task in tasks]
+    slots = [task.classes if isinstance(task, TextTask) else task.domain.slots for task in tasks]
+    for name in dict.fromkeys(name for table in slots for name in table):
+        own = [tuple(table.get(name, ())) for table in slots]
         classes[name] = tuple(sorted(set().union(*own)))
         classes |= {f"{name[:36]}_{k}": tokens for k, tokens in enumerate(own, 1) if tokens}
     return {
@@ -87,13 +94,21 @@ def _single_rules(tokens: Tensor, classes: Mapping[str, tuple[int, ...]]) -> Ite
     yield Rule(one, (Condition("token_match", "==", (1,)),))
 
 
-def ranked(observed: Observed, classes: Mapping[str, tuple[int, ...]]) -> list[Candidate]:
-    """A beam search that adds one rule at a time. The best come first."""
+def ranked(
+    observed: Observed, classes: Mapping[str, tuple[int, ...]], sparse: bool = False
+) -> list[Candidate]:
+    """A beam search that adds one rule at a time. The best come first.
+
+    A `sparse` program attends to one key of a class, or to the first position. That keeps down
+    the values that a check must work out.
+    """
     tokens, queries, target, shares = observed
     rows = torch.arange(len(tokens), device=tokens.device)
     own = torch.arange(tokens.shape[1], device=tokens.device) == queries[:, None]
     distinct: dict[bytes, tuple[Rule, Tensor]] = {}
     for rule in _single_rules(tokens, classes):
+        if sparse and not (rule.conditions == _FIRST or (rule.select and rule.conditions[0].name)):
+            continue
         if (keys := rule_keys(rule, tokens)[rows, queries]).any():
             distinct.setdefault(keys.cpu().numpy().tobytes(), (rule, keys.to(target)))
     singles, masks = (

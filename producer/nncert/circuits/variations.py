@@ -30,7 +30,8 @@ def neighbours(subject: Subject, samples: int, seed: int) -> dict[str, list[Toke
 
     def other_length(tokens: list[int]) -> None:
         if len(tokens) < architecture.context and draw.random() < 0.7:
-            tokens.insert(draw.randint(0, len(tokens)), draw.choice(tokens))
+            at, room = draw.randint(0, len(tokens)), architecture.context - len(tokens)
+            tokens[at:at] = [draw.choice(tokens)] * int(room ** (draw.random() ** 3))
         elif tokens[1:]:
             del tokens[draw.randrange(len(tokens))]
 
@@ -52,11 +53,11 @@ def neighbours(subject: Subject, samples: int, seed: int) -> dict[str, list[Toke
     return {name: varied(edit) for name, edit in edits.items()}
 
 
-def outside(subject: Subject, wider: Task) -> dict[str, list[Tokens]]:
-    """Only its domain is used. Inputs whose answer is no candidate are left out."""
+def outside(subject: Subject, wider: Task, judge: Task) -> dict[str, list[Tokens]]:
+    """Inputs for which the judge's answer is no candidate are left out."""
     task, architecture = subject.task, subject.model.architecture
     wider.require_fit(architecture.vocabulary, architecture.context, architecture.outputs)
-    inputs = [x for x in wider.domain if x not in task.domain and task.answer(x) in task.index]
+    inputs = [x for x in wider.domain if x not in task.domain and judge.answer(x) in judge.index]
     return {"the wider domain": sorted(inputs, key=len)}
 
 
@@ -66,7 +67,7 @@ def failures(subject: Subject, inputs: Sequence[Tokens], device: str) -> tuple[i
     with threads_for(subject.model.architecture):
         module = to_module(subject.model, torch.float64, choose_device(device))
         for batch in batches(inputs, max(map(len, inputs), default=1), module):
-            logits = module(batch.tokens, batch.lengths, subject.circuit)[:, list(task.candidates)]
+            logits = module(batch.tokens, batch.lengths, subject.circuit, among=task.candidates)
             answers = batch.tokens.new_tensor([task.index[task.answer(x)] for x in batch.inputs])
             wrong = (leads(logits, answers) <= 0).tolist()
             failing += [x for x, fails in zip(batch.inputs, wrong, strict=True) if fails]

@@ -8,7 +8,7 @@ from fractions import Fraction
 from nncert.claims.job import Evidence, Job
 from nncert.search.residuals import Residual, Residuals
 from nncert.search.survey import Survey
-from nncheck.arithmetic.vectors import LADDER, Vector
+from nncheck.arithmetic.vectors import Vector
 from nncheck.claims.subject import Subject
 from nncheck.errors import Imprecise
 from nncheck.models.evaluator import Output
@@ -49,7 +49,7 @@ def find(job: Job) -> Evidence:
 
 def _radii_by_formula(survey: Survey, read_out: ReadOut) -> dict[Tokens, Fraction]:
     """A little less than the checker's formula will give, judged from float64 residuals."""
-    subject, precision, radii = survey.subject, LADDER[0], {}
+    subject, precision, radii = survey.subject, survey.subject.ladder[0], {}
     evaluator = subject.evaluator(subject.circuit, precision)
     for tokens, row in zip(survey.inputs, survey.residuals(), strict=True):
         residual = Vector([int(v * precision.unit) for v in row], precision.unit, 0)

@@ -21,5 +21,5 @@ SEARCHES: dict[str, Callable[[Job], Evidence]] = {
     "faithfulness": faithfulness.find,
     "minimality": minimality.find,
     "accuracy": accuracy.find,
-    **dict.fromkeys(["load_bearing", "programs_only", "local_edit"], lambda _: {}),
+    **dict.fromkeys(["load_bearing", "programs_only", "local_edit", "decisions"], lambda _: {}),
 }

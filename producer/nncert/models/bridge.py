@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from itertools import islice
+from itertools import islice, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from nncheck.formats.fields import Field
 from nncheck.formats.files import File
 from nncheck.models.architecture import Architecture
 from nncheck.models.model import Model, default_value
+from nncheck.models.weights import SLICED, slice_name
 from nncheck.specs.domain import Tokens
 
 _BATCH_NUMBERS = 2**20
@@ -56,9 +57,14 @@ def threads(count: int) -> Iterator[None]:
 
 
 def to_module(model: Model, dtype: torch.dtype, device: torch.device | str = "cpu") -> Transformer:
-    with torch.random.fork_rng(devices=[]):
-        module = Transformer(model.architecture).to(device, dtype)
-    module.load_state_dict(role_tensors(model))
+    with torch.device("meta"):
+        module = Transformer(model.architecture)
+    layout = torch.contiguous_format
+    state = {
+        role: t.to(device, dtype, copy=True, memory_format=layout)
+        for role, t in role_tensors(model).items()
+    }
+    module.load_state_dict(state, assign=True)
     return module.requires_grad_(False)
 
 
@@ -70,7 +76,20 @@ def role_tensors(model: Model) -> dict[str, Tensor]:
             tensors[role] = tensor.chunk(view.parts)[view.part].reshape(shape)
         else:
             tensors[role] = torch.full(shape, float(default_value(role) or 0))
+    patch = safetensors.torch.load(model.patch.data) if model.patch else {}
+    for head, part in product(model.replaced, SLICED):
+        role = f"layers.{head[0]}.{part}"
+        tensors[role] = tensors[role].clone()
+        head_slice(tensors[role], part, head[1], model.architecture).copy_(
+            patch[slice_name(head, part)]
+        )
     return tensors
+
+
+def head_slice(tensor: Tensor, part: str, head: int, architecture: Architecture) -> Tensor:
+    """A view of a head's rows of a map into the heads, or of its columns of the output map."""
+    size = architecture.head_width
+    return tensor.narrow(int(part == "output.weight"), head * size, size)
 
 
 def from_module(module: Transformer, edited: bool = False) -> Model:
@@ -109,7 +128,7 @@ def batch_size(longest: int, module: Transformer) -> int:
     architecture, device = module.architecture, module.unembedding.weight.device
     widest = max(architecture.mlp_width, architecture.width, architecture.heads * longest)
     numbers = _BATCH_NUMBERS * (64 if device.type == "cuda" else 1)
-    return max(numbers // max(longest * widest, architecture.outputs), 1)
+    return max(numbers // max(longest * widest, architecture.outputs // 16), 1)
 
 
 def batches(inputs: Iterable[Tokens], longest: int, module: Transformer) -> Iterator[Batch]:

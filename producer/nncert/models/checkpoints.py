@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nncert.inputs import PathLike, read_json
+from nncert.models.hub import is_on_hub, locate
 from nncheck import limits
 from nncheck.errors import BadInput, quoted
 from nncheck.formats.files import File, read_file
@@ -27,6 +28,8 @@ def read_checkpoint(
     source: PathLike, config: PathLike | None, settings: Mapping[str, object]
 ) -> Checkpoint:
     path = Path(source)
+    if is_on_hub(source):
+        path, config = locate(source, _IN_FOLDER[0]), config or locate(source, "config.json")
     if path.is_dir():
         found = [path / name for name in _IN_FOLDER if (path / name).exists()]
         if not found:

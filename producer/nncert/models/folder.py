@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from nncert.inputs import PathLike
-from nncert.outputs import json_bytes, require_not_input, staged
+from nncert.models.hub import locate
+from nncert.outputs import json_bytes, require_not_input, write_files
 from nncheck import limits
 from nncheck.errors import BadInput
+from nncheck.formats.fields import parse_json
 from nncheck.formats.files import File, read_file
 from nncheck.models.model import FORMAT, VERSION, Model
 
 DESCRIPTION = "model.json"
 WEIGHTS = "model.safetensors"
+PATCH = "patch.safetensors"
 
 
 def load_model(folder: PathLike) -> Model:
@@ -24,7 +28,13 @@ def load_model(folder: PathLike) -> Model:
             "`nncert train` and `nncert import` make one"
         )
     description = read_file(Path(folder, DESCRIPTION), limits.JSON_BYTES)
-    return Model(description, read_file(Path(folder, WEIGHTS), limits.WEIGHT_BYTES))
+    record, path = parse_json(description.data, description.name).entries(), Path(folder, WEIGHTS)
+    patch = read_file(Path(folder, PATCH), limits.WEIGHT_BYTES) if "patch" in record else None
+    if "checkpoint" in record:  # a certificate gives no path to it, which would be this machine's
+        source = record["checkpoint"].record("source", "sha256")["source"].text()
+        weights = read_file(locate(source, WEIGHTS, folder), limits.WEIGHT_BYTES)
+        return Model(description, weights._replace(name=str(path)), patch)
+    return Model(description, read_file(path, limits.WEIGHT_BYTES), patch)
 
 
 def make_model(
@@ -53,7 +63,27 @@ def require_model_path(folder: PathLike, *inputs: PathLike) -> None:
         raise BadInput(f"cannot write to {folder}: it would replace another tool's {WEIGHTS}")
 
 
+def by_reference(
+    model: Model, source: str, programs: Mapping[str, Any] | None = None, patch: File | None = None
+) -> Model:
+    """The same weights, which stay at `source`: a hub name, or a path from the model folder."""
+    description = json.loads(model.description.data)
+    description["checkpoint"] = {"source": source, "sha256": model.weights.sha256}
+    description["architecture"] |= {"programs": programs} if programs else {}
+    description |= {"patch": {"sha256": patch.sha256}} if patch else {}
+    return Model(File.of(DESCRIPTION, json_bytes(description)), model.weights, patch)
+
+
+def model_files(model: Model) -> list[File]:
+    """What its folder holds."""
+    referred = "checkpoint" in json.loads(model.description.data)
+    files = {
+        DESCRIPTION: model.description,
+        WEIGHTS: None if referred else model.weights,
+        PATCH: model.patch,
+    }
+    return [file._replace(name=name) for name, file in files.items() if file]
+
+
 def save_model(model: Model, folder: PathLike) -> None:
-    with staged(folder) as scratch:
-        (scratch / WEIGHTS).write_bytes(model.weights.data)
-        (scratch / DESCRIPTION).write_bytes(model.description.data)
+    write_files(folder, model_files(model))

@@ -22,6 +22,7 @@ def _threshold(x: Tensor, total: float) -> Tensor:
 
 
 def sparsemax(scores: Tensor) -> Tensor:
+    scores = scores.to(torch.promote_types(scores.dtype, torch.float32))  # too coarse in bf16
     scores = scores - scores.amax(-1, keepdim=True).detach()
     return (scores - _threshold(scores.clamp(min=-2), 1)).relu()
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TextIO
 
 from nncert.boundaries import Boundary
 from nncert.distilling import Distilled
+from nncert.distilling_checkpoints import Grafted
 from nncert.images import Robustness
 from nncert.inputs import PathLike
 from nncert.lean_projects import LeanProject
@@ -27,6 +28,7 @@ from nncheck.verdicts import Report
 if TYPE_CHECKING:
     from nncert.circuits.extraction import Extraction
     from nncert.circuits.probes import Probe
+    from nncert.circuits.scanning import Scan
     from nncert.training.classifiers import TrainedClassifier
     from nncert.training.loop import Training
 
@@ -201,3 +203,36 @@ def show_boundary(result: Boundary) -> None:
         else "UNDECIDED  no failure was found, and nothing was written"
     )
     _say_table([("outside the domain", "tried", "failing in floats", "example"), *rows])
+
+
+def show_scan(scan: Scan) -> None:
+    size, right, least, mean, heads = scan
+    say(f"measured: right on {right} of {size}, mean margin {mean:.3g}, least {least:.3g}")
+    rows = [
+        (head, f"{carried:.3f}", f"{lost:.3f}", f"{p.overlap:.0%}", p)
+        for head, carried, lost, p in heads
+    ]
+    _say_table([("head", "attribution", "margin lost", "overlap", "program"), *rows])
+
+
+def show_graft(result: Grafted) -> None:
+    say("The unedited model")
+    show_scan(result.scan)
+    for gates in result.gates:
+        rise = gates.perplexity / gates.perplexity_before - 1
+        say(
+            f"{gates.head} {'passes' if gates.passed else 'fails'} the gates (measured, not proved)"
+        )
+        say(f"  of {gates.size} prompts, the whole edited model is right on {gates.right}")
+        say(f"  the circuit on {gates.circuit_right} ({gates.circuit_right_before} uncalibrated)")
+        say(f"  the model without the circuit's edges on {gates.right_without_circuit}")
+        bearing = "load-bearing" if gates.load_bearing else "not load-bearing"
+        say(f"  the model without the head on {gates.right_without_head}: the program is {bearing}")
+        say(f"  perplexity {gates.perplexity_before:.3f} -> {gates.perplexity:.3f} ({rise:+.2%})")
+    print(
+        theorem(result.report)
+        if result.report
+        else "UNDECIDED  no head passed, and nothing was written"
+    )
+    if result.boundary:
+        show_boundary(result.boundary)

@@ -49,7 +49,6 @@ class Residuals:
         )
         index = self._subject.task.index
         self._indices = torch.tensor([index[r.decision] for r in residuals], device=self._device)
-        self._candidates = torch.tensor(self._subject.task.candidates, device=self._device)
         self.nearest: Counterexample | None = None
         self.estimates = torch.full([len(residuals)], torch.inf, dtype=torch.float64)
         """How far from each residual a counterexample was seen."""
@@ -59,7 +58,9 @@ class Residuals:
 
     def _lead(self, rows: Tensor) -> Lead:
         indices = self._indices[rows]
-        return lambda points: leads(self._module.read_out(points)[:, self._candidates], indices)
+        return lambda points: leads(
+            self._module.read_out(points, self._subject.task.candidates), indices
+        )
 
     def attack_all(self) -> None:
         """One start from every residual, then many from the most promising."""

@@ -55,7 +55,7 @@ class Survey:
         indices, relative = [], []
         candidates = list(self.subject.task.candidates)
         for batch in self._batches:
-            logits = self.module(dtype)(batch.tokens, batch.lengths, circuit)[:, candidates]
+            logits = self.module(dtype)(batch.tokens, batch.lengths, circuit, among=candidates)
             indices.append(logits.argmax(1))
             size = logits.abs().amax(1).clamp(min=1)
             relative.append((leads(logits, indices[-1]) / size).nan_to_num(0))

@@ -18,9 +18,7 @@ from nncert.training.norm_removal import without_norms
 from nncert.training.recipe import Recipe
 from nncheck.claims.passes import Progress
 from nncheck.errors import BadInput
-from nncheck.formats.fields import Field
 from nncheck.models.circuit import Circuit
-from nncheck.models.head_programs import HeadProgram
 from nncheck.models.model import Model
 
 _ROUNDS = 2
@@ -36,8 +34,7 @@ class Edited(NamedTuple):
 
 
 def _remark(head: object, candidate: Candidate, more: str = "") -> str:
-    program = HeadProgram(Field(candidate.as_json(), "a program"))
-    return f"{head} attends by: {program} (overlap {candidate.overlap:.0%}{more})"
+    return f"{head} attends by: {candidate} (overlap {candidate.overlap:.0%}{more})"
 
 
 class Editor:

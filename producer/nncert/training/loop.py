@@ -37,7 +37,6 @@ class Examples:
         self.all = Batch.of(list(task.domain), device)
         answers = torch.tensor([task.index[task.answer(tokens)] for tokens in self.all.inputs])
         self.labels = answers.to(device)
-        self._candidates = torch.tensor(task.candidates, device=device)
         self._balanced = (1 / answers.bincount().double())[answers]
         self._cumulative = self._balanced.cumsum(0)
 
@@ -59,7 +58,7 @@ class Examples:
     ) -> Tensor:
         """For the right answers, or `toward` one candidate on every input."""
         tokens, lengths, labels = self.sample()
-        logits = module(tokens, lengths, circuit, silenced)[:, self._candidates]
+        logits = module(tokens, lengths, circuit, silenced, self.task.candidates)
         return functional.cross_entropy(logits, labels if toward is None else labels * 0 + toward)
 
     @torch.no_grad()
@@ -69,7 +68,7 @@ class Examples:
         """Of the candidates, over the whole domain."""
         size = batch_size(self.task.domain.longest, module)
         parts = zip(self.all.tokens.split(size), self.all.lengths.split(size), strict=True)  # type: ignore[no-untyped-call]
-        return torch.cat([module(*part, circuit, silenced)[:, self._candidates] for part in parts])
+        return torch.cat([module(*part, circuit, silenced, self.task.candidates) for part in parts])
 
     def least_margin(self, module: Transformer, *circuits: Circuit) -> float:
         """Of the model and these circuits. From now on a third of the samples fell short of it."""

@@ -103,3 +103,86 @@ def load_recipe(recipe: PathLike, steps: int | None = None) -> Recipe:
         batch_size=settings["batch_size"].integer(1, 2**20) if "batch_size" in settings else 1024,
         distillation=Distillation.parse(record.get("distillation", Field({}, "distillation"))),
     )
+
+
+@dataclass(frozen=True)
+class CheckpointRecipe:
+    """docs/gpt2.md says what each key means."""
+
+    checkpoint: str
+    layout: str
+    task: str
+    wider: str | None = None
+    heads: int = 3
+    steps: int = 80
+    max_steps: int = 240
+    learning_rate: float = 0.002
+    margin: float = 2
+    text_weight: float = 1
+    perplexity_rise: float = 0.018
+    cut_accuracy: float = 0.6
+
+
+def load_checkpoint_recipe(recipe: PathLike) -> CheckpointRecipe:
+    tables = {
+        "calibration": ["heads", "steps", "max_steps", "learning_rate", "margin", "text_weight"]
+    }
+    tables["gates"] = ["perplexity_rise", "cut_accuracy"]
+    record = read_toml(recipe, "recipe").record(
+        "checkpoint", "layout", "task", optional=["wider", *tables]
+    )
+    values: dict[str, Any] = {}
+    for key, field in record.items():
+        if key not in tables:
+            beside = Path(recipe).parent / field.text()
+            values[key] = str(beside.absolute()) if beside.exists() else field.text()
+        for name, entry in field.record(optional=tables[key]).items() if key in tables else ():
+            whole = name in ("heads", "steps", "max_steps")
+            values[name] = entry.integer(1, _MOST_STEPS) if whole else _number(entry)
+    return CheckpointRecipe(**values)
+
+
+@dataclass(frozen=True)
+class LanguageRecipe:
+    """docs/language-models.md says what each key means."""
+
+    architecture: Architecture
+    tokenizer: str
+    steps: int
+    learning_rate: float
+    batch_size: int = 32
+    micro_batch: int = 8
+    warmup_steps: int = 0
+    weight_decay: float = 0.1
+    save_every: int = 500
+    norm_steps: int = 0
+    fold_tolerance: float = 0.01
+    precision: str = "bf16"
+
+
+def load_language_recipe(recipe: PathLike, steps: int | None = None) -> LanguageRecipe:
+    record = read_toml(recipe, "recipe").record("tokenizer", "model", "training")
+    kinds = {field.name: field.type for field in fields(LanguageRecipe)[4:]}
+    values: dict[str, Any] = {}
+    for key, entry in record["training"].record("steps", "learning_rate", optional=kinds).items():
+        if key == "precision":
+            values[key] = entry.choice(["bf16", "float32"])
+        elif key == "steps" or kinds.get(key) == "int":
+            values[key] = entry.integer(int(not key.endswith("steps")), _MOST_STEPS)
+        else:
+            values[key] = _number(entry)
+    architecture, name = Architecture(record["model"]), record["tokenizer"].text()
+    if architecture.pooling != "last" or not architecture.causal or architecture.programs:
+        record["model"].fail("a language model is causal, with no pooling and no program heads")
+    if values.get("norm_steps") and "bandnorm" in (
+        architecture.norm.kind,
+        architecture.final_norm.kind,
+    ):
+        record["training"].fail(
+            "BandNorm cannot fade; go on from this model with a layernorm recipe"
+        )
+    beside = Path(recipe).parent / name
+    values |= {} if steps is None else {"steps": steps}
+    return LanguageRecipe(
+        architecture, str(beside.absolute()) if beside.exists() else name, **values
+    )
