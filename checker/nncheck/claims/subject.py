@@ -22,7 +22,8 @@ from nncheck.specs.task import Task
 
 T = TypeVar("T")
 _WIDE = 256
-_FIRST_BYTES, _STAGE_BITS, _MOST_BITS = 9, 18, 1536
+_FIRST_BYTES, _STAGE_BITS, _MOST_BITS = 9, 24, 1536
+_ENOUGH_BITS = 56
 _PREPARED_NUMBERS = 2**21
 """Prefixes times layers times the width, for the inputs that are prepared together."""
 _SHOWN_PROMPTS = 8
@@ -102,8 +103,11 @@ class Subject:
             while count > 1 and self._numbers(waiting[:count]) > _PREPARED_NUMBERS:
                 count //= 2
             group, waiting = waiting[:count], waiting[count:]
-            with suppress(Imprecise):
-                self.evaluator(self.circuit, self.ladder[0]).prepare(group)
+            for precision in self.ladder[:-1]:
+                with suppress(Imprecise):
+                    residuals = self.evaluator(self.circuit, precision).prepare(group)
+                    if all(r.radius << _ENOUGH_BITS < r.denominator for r in residuals):
+                        break
             yield from group
 
     def _numbers(self, inputs: Sequence[Tokens]) -> int:

@@ -100,12 +100,11 @@ class Evaluator:
         self._unembedding = self._linear("unembedding", rows=candidates)
 
     def __call__(self, tokens: Sequence[int]) -> Output:
-        self._walk_to(tokens)
-        residual = self._residual.at(self._path[-1])
+        residual = self._final_residual(tokens)
         return Output(residual, self.read_out(residual), self._precision)
 
-    def prepare(self, inputs: Sequence[tuple[int, ...]]) -> None:
-        """Work out each product for all these inputs at once, and keep it for their calls."""
+    def prepare(self, inputs: Sequence[tuple[int, ...]]) -> list[Vector]:
+        """Their final residuals. Each product is worked out for all of them at once, and kept."""
         emits, reads = demand(self._model, self._circuit, inputs)
         self._prepared, self._path, self._places = {}, [], []
         for tokens in inputs:
@@ -122,6 +121,11 @@ class Evaluator:
             found = matrix.each(vectors, self._precision) if vectors else []
             for store, vector in zip(stores.values(), found, strict=True):
                 store[result] = vector
+        return list(map(self._final_residual, inputs))
+
+    def _final_residual(self, tokens: Sequence[int]) -> Vector:
+        self._walk_to(tokens)
+        return self._residual.at(self._path[-1])
 
     def _times(
         self, source: _Term[Vector], matrix: Matrix, nodes: Sources, reading: bool = False
