@@ -21,7 +21,8 @@ from nncheck.specs.task import Task
 
 THRESHOLDS = (0.0001, 0.001, 0.01, 0.1)
 _MANY_EDGES = 400
-_SAMPLE = 64
+_FEW_EDGES = (4, 8, 16, 32, 64)
+_SAMPLE = 16
 _TRACED = 16
 _TIE = 1e-9
 """A lead this small, relative to the logits, may be rounding error, and counts as a tie."""
@@ -53,24 +54,24 @@ class _Part(NamedTuple):
 
 
 class _Pruner:
-    """A large model is pruned on a sample, which grows by any batch that the result gets wrong."""
+    """A large model is pruned on a sample, which doubles if the result gets other inputs wrong."""
 
     def __init__(self, model: Model, task: Task, device: str) -> None:
         self._graph, self._candidates, target = model.graph, task.candidates, choose_device(device)
-        self._large = len(self._graph.all_edges()) > _MANY_EDGES
-        self._module = to_module(model, torch.float32 if self._large else torch.float64, target)
-        self._tie = _TIE * (10**4 if self._large else 1)
+        self.large = len(self._graph.all_edges()) > _MANY_EDGES
+        self._module = to_module(model, torch.float32 if self.large else torch.float64, target)
+        self._tie = _TIE * (10**4 if self.large else 1)
         inputs, size = list(task.domain), batch_size(task.domain.longest, self._module)
         groups = [Cached(inputs[at : at + size], target) for at in range(0, len(inputs), size)]
         parts = []
-        for cached in in_batches(inputs, _SAMPLE, target) if self._large else groups:
+        for cached in in_batches(inputs, _SAMPLE, target) if self.large else groups:
             logits = self._logits(cached, None, False)
             decisions = logits.argmax(1)
             for index in (~self._leads(logits, decisions)[1]).nonzero()[:1]:
                 tokens = show(cached.batch.inputs[int(index)])
                 raise BadInput(f"the model has no decision to keep on {tokens}: it is a tie")
             parts.append(_Part(cached, logits.log_softmax(1), decisions))
-        self._active, self._rest = (parts[:1], parts[1:]) if self._large else (parts, [])
+        self._active, self._rest = (parts[:1], parts[1:]) if self.large else (parts, [])
         self._scores: dict[Circuit, Score | None] = {}
 
     def _logits(self, cached: Cached, circuit: Circuit | None, keep: bool) -> Tensor:
@@ -93,7 +94,7 @@ class _Pruner:
         """A part that fails moves to the front, since it is likely to fail again."""
         divergence, margin = 0.0, math.inf
         for index, (cached, whole, decisions) in enumerate(parts):
-            logits = self._logits(cached, circuit, self._large and parts is self._active)
+            logits = self._logits(cached, circuit, self.large and parts is self._active)
             lead, clear = self._leads(logits, decisions)
             if not clear.all():
                 parts.insert(0, parts.pop(index))
@@ -113,15 +114,31 @@ class _Pruner:
         return strongest(edge_scores(self._module, traced, self._candidates))
 
     def _survivors(self) -> Circuit:
-        """The fewest of the strongest edges, in steps of a half more, that keep every decision."""
-        count = 4
-        while self._large and count < len(self._ranked):
+        """A few of the strongest edges, if they keep every decision. Else whole nodes go first,
+        which is cheap to try, since the nodes that are left still read the same sums."""
+        if not self.large:
+            return self._graph.all_edges()
+        for count in _FEW_EDGES:
             if self.score(circuit := frozenset(self._ranked[:count])):
                 return self._graph.live(circuit)
-            count += count // 2
-        return self._graph.all_edges()
+        nodes = list(dict.fromkeys(edge.source for edge in self._ranked))
+        units = [frozenset(edge for edge in self._ranked if edge.source == node) for node in nodes]
+        return self._without_blocks(self._graph.all_edges(), units)
+
+    def _without_blocks(self, circuit: Circuit, units: Sequence[Circuit]) -> Circuit:
+        """The last units go first, in blocks that halve, until no single one can go."""
+        size = len(units)
+        while True:
+            left = [unit for unit in reversed(units) if not unit.isdisjoint(circuit)]
+            size, before = max(min(size, len(left)) // 2, 1), circuit
+            for at in range(0, len(left), size):
+                fewer = self._graph.live(circuit.difference(*left[at : at + size]))
+                circuit = fewer if self.score(fewer) else circuit
+            if size == 1 and circuit == before:
+                return circuit
 
     def trial(self, threshold: float, within: Circuit | None) -> Trial:
+        """Each round starts afresh, since an edge that has gone may be needed after all."""
         while True:
             found = self._pruned(
                 threshold, within if within and self.score(within) else self._survivors()
@@ -129,10 +146,14 @@ class _Pruner:
             if rest := (self._measure(found.circuit, self._rest) if self._rest else found.score):
                 margin = min(found.score.margin, rest.margin)
                 return found._replace(score=found.score._replace(margin=margin))
-            self._active.append(self._rest.pop(0))
+            count = len(self._active)
+            self._active, self._rest = self._active + self._rest[:count], self._rest[count:]
             self._scores.clear()
 
     def _pruned(self, threshold: float, circuit: Circuit) -> Trial:
+        if self.large:
+            circuit = self._without_blocks(circuit, [frozenset([edge]) for edge in self._ranked])
+            return Trial(threshold, circuit, self.score(circuit) or Score(0, 0))
         score = self.score(circuit) or Score(0, 0)
         for edge in sorted(circuit, key=lambda edge: (edge.target, edge.source), reverse=True):
             after = self.score(circuit - {edge})
@@ -158,7 +179,7 @@ def extract_circuit(
 ) -> Extraction:
     """Prune at each threshold, and prefer the fewest edges, then the widest margin.
 
-    Pruning starts from `within`, if that keeps every decision.
+    A large model is pruned by its decisions alone. Pruning starts from `within`, if that keeps every decision.
     """
     architecture = model.architecture
     task.require_fit(architecture.vocabulary, architecture.context, architecture.outputs)
@@ -168,7 +189,7 @@ def extract_circuit(
     sweep = []
     with threads_for(model.architecture):
         pruner = _Pruner(model, task, device)
-        for threshold in thresholds:
+        for threshold in thresholds[: 1 if pruner.large else None]:
             sweep.append(pruner.trial(threshold, within))
             if progress:
                 progress(len(sweep), len(thresholds))
