@@ -69,3 +69,5 @@ LISTED_DECISIONS = 4096
 SINGLE_CUTS = 16
 """With more program heads, `load_bearing` does not also cut each alone."""
 HEAD_CONSTANTS = 2**20
+PIECE_CHARACTERS = 1024
+SHOWN_BYTES = 2**13

@@ -19,7 +19,7 @@ from nncheck.formats.files import File
 from nncheck.formats.vocabulary import Vocabulary
 from nncheck.models.evaluator import Evaluator
 from nncheck.models.model import Model
-from support import contains, random_model
+from support import Forgery, contains, random_model, table_model
 
 LATEST = {"feature": "key_token", "operator": "in", "value": [1, 3]}
 PROGRAM = {
@@ -107,6 +107,7 @@ def test_a_patch_replaces_just_its_slices():
         (slices("1.heads.0"), "not one of a program head's three slices"),
         (dict(list(slices().items())[:2]), "not one of a program head's three slices"),
         (slices() | {"unembedding.bias": np.zeros(4, np.float32)}, "not one of"),
+        ({}, "it replaces nothing"),
         (slices(dtype=np.float64), "of the same type"),
         ({name: t.T.copy() for name, t in slices().items()}, "has not the shape"),
         ({name: t * np.float32("inf") for name, t in slices().items()}, "NaN or infinity"),
@@ -134,8 +135,17 @@ def test_prompts_as_text_cannot_fake_output():
     pieces = {"Ġx": 0, "Ċ": 1, "ě": 2, "Ã©": 3, "Ã": 4, "中": 5}
     vocabulary = Vocabulary(File.of("v", json.dumps(pieces).encode()))
     assert vocabulary.text([0, 1, 2, 3, 4]) == r"' x\n\x1b\xe9\udcc3'"
-    for token in (5, 6):
-        with pytest.raises(BadInput, match="no byte-level entry"):
-            vocabulary.text([token])
-    with pytest.raises(BadInput, match="two entries have one token"):
-        Vocabulary(File.of("v", b'{"a": 0, "b": 0}'))
+    assert vocabulary.text([5, 6]) == "'<token 5><token 6>'"
+    for bad, cause in (
+        ({"a": 0, "b": 0}, "one token"),
+        ({"": 0}, "empty"),
+        ({"a" * 2000: 0}, "limit"),
+    ):
+        with pytest.raises(BadInput, match=cause):
+            Vocabulary(File.of("v", json.dumps(bad).encode()))
+
+
+def test_residuals_that_python_hashes_alike_count_as_two(tmp_path):
+    model = table_model([[1, 2**-48], [1, 8192]], [[1, 0], [0, 1]], programs={"0.0": PROGRAM})
+    forged = Forgery.about(tmp_path, model, "equivalence", edges=["emb -> logits"])
+    assert forged.expect("proved")["distinct_residuals"] == 2

@@ -7,7 +7,7 @@ from nncheck.arithmetic.decimals import below
 from nncheck.claims.claim import Claim, extended
 from nncheck.claims.tally import Tally
 from nncheck.formats.fields import Field
-from nncheck.specs.domain import Tokens, parse_token
+from nncheck.specs.domain import Tokens, parse_token, show
 from nncheck.verdicts import Finding
 
 
@@ -32,12 +32,13 @@ class Decisions(Claim):
         tally.lower(str(tokens), tokens, subject.margins(tokens, subject.circuit, token))
 
     def conclude(self, tally: Tally) -> Finding:
-        finding, shown = super().conclude(tally), self.subject.shown
+        finding, words = super().conclude(tally), self.subject.vocabulary
         if finding.verdict != "proved":
             return finding
         bounds = [tally.least[str(tokens)].bound for tokens in self._stated]
         lines = [
-            f"{shown(tokens)} -> {shown([token])}, margin at least {below(bound)}"
+            f"{show(tokens)} -> {token}, margin at least {below(bound)}"
+            + (f": {words.text(tokens)} -> {words.text([token])}" if words else "")
             for (tokens, token), bound in zip(self._stated.items(), bounds, strict=True)
         ]
         return extended(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+
 from nncheck.arithmetic.decimals import above, below
 from nncheck.claims.claim import Claim, extended
 from nncheck.claims.subject import Subject
@@ -51,11 +53,12 @@ class Equivalence(Claim):
             residual = next(
                 self.subject.answers(tokens, self.subject.circuit, lambda o: o.residual)
             )
-            tally.counts[hash(tuple(residual.values))] = 1
+            rounded = " ".join(map(hex, [residual.denominator, *residual.values]))
+            tally.counts[hashlib.sha256(rounded.encode()).digest()] = 1
 
     def conclude(self, tally: Tally) -> Finding:
         finding, count = with_margin(super().conclude(tally), tally), len(tally.counts)
         if not self._counts_residuals:
             return finding
-        words = f"distinct final residuals, as far as their enclosures tell: {count}"
+        words = f"distinct final residuals after rounding, which is a count and no proof: {count}"
         return extended(finding, [words], distinct_residuals=count)

@@ -76,13 +76,14 @@ class Subject:
         self.name = f"the {self.model_name}" if circuit is None else "the circuit"
         self.name += " of the edited model" * (model.edited and circuit is not None)
         self.ladder, self.vocabulary = _ladder(model, circuit), vocabulary
+        self._whole_ladder = self.ladder if circuit is None else _ladder(model, None)
         self.evaluator = lru_cache(maxsize=4 * len(LADDER))(self._evaluator)
         self.output = lru_cache(maxsize=4 * len(LADDER))(self._output)  # claims share a pass
 
-    def refine(self, question: Callable[[Precision], T]) -> Iterator[T]:
+    def refine(self, question: Callable[[Precision], T], whole: bool = False) -> Iterator[T]:
         """The answers at rising precision. Every one of them is true; later ones are tighter."""
         cause, answered = None, False
-        for precision in self.ladder:
+        for precision in self._whole_ladder if whole else self.ladder:
             try:
                 answer = question(precision)
             except Imprecise as problem:
@@ -111,9 +112,14 @@ class Subject:
             yield from group
 
     def _numbers(self, inputs: Sequence[Tokens]) -> int:
+        """Roughly what preparing them keeps, or what their plan alone would."""
+        architecture, prefixes = self.model.architecture, sum(len(x) ** 2 for x in inputs)
+        if prefixes > _PREPARED_NUMBERS:
+            return prefixes
         reads = demand(self.model, self.circuit, inputs)[1]
-        stages = {(node.layer, tokens) for node, prefixes in reads.items() for tokens in prefixes}
-        return len(stages) * self.model.architecture.width
+        stages = {(node.layer, tokens) for node, own in reads.items() for tokens in own}
+        inner = architecture.heads * architecture.head_width
+        return len(stages) * max(architecture.width, inner, architecture.mlp_width // 4)
 
     def shown(self, tokens: Sequence[int]) -> str:
         return self.vocabulary.text(tokens) if self.vocabulary else show(tokens)
@@ -127,7 +133,9 @@ class Subject:
     def answers(
         self, tokens: Tokens, circuit: Circuit | None, question: Callable[[Output], T]
     ) -> Iterator[T]:
-        return self.refine(lambda precision: question(self.output(tokens, circuit, precision)))
+        return self.refine(
+            lambda precision: question(self.output(tokens, circuit, precision)), circuit is None
+        )
 
     def decide(self, logits: Vector) -> Decision:
         """The candidate strictly above all others. If the largest is not, then none is."""

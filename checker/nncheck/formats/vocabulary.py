@@ -16,17 +16,22 @@ _BYTES = {chr(byte): byte for byte in _VISIBLE} | {chr(256 + k): b for k, b in e
 
 class Vocabulary:
     def __init__(self, file: File) -> None:
-        self.file, self._root = file, parse_json(file.data, file.name)
-        entries = self._root.entries()
+        self.file, root = file, parse_json(file.data, file.name)
+        entries = root.entries()
         self._pieces = {f.integer(0, limits.VOCABULARY - 1): piece for piece, f in entries.items()}
         if len(self._pieces) != len(entries):
-            self._root.fail("two entries have one token")
+            root.fail("two entries have one token")
+        if not all(0 < len(piece) <= limits.PIECE_CHARACTERS for piece in entries):
+            root.fail(
+                f"an entry is empty, or over the limit of {limits.PIECE_CHARACTERS} characters"
+            )
+
+    def _bytes(self, token: int) -> bytes:
+        piece = self._pieces.get(token, "")
+        known = piece and _BYTES.keys() >= set(piece)
+        return bytes(map(_BYTES.__getitem__, piece)) if known else b"<token %d>" % token
 
     def text(self, tokens: Iterable[int]) -> str:
-        """In quotes, with whatever is not printable ASCII escaped."""
-        data = bytearray()
-        for token in tokens:
-            if token not in self._pieces or not _BYTES.keys() >= set(self._pieces[token]):
-                self._root.fail(f"it has no byte-level entry for the token {token}")
-            data.extend(map(_BYTES.__getitem__, self._pieces[token]))
-        return ascii(data.decode("utf-8", "surrogateescape"))
+        """In quotes, with whatever is not printable ASCII escaped, and cut short if it is long."""
+        data, most = b"".join(map(self._bytes, tokens)), limits.SHOWN_BYTES
+        return ascii(data[:most].decode("utf-8", "surrogateescape")) + "..." * (len(data) > most)

@@ -87,7 +87,8 @@ class Evaluator:
         self._local_limit = _KEPT_NUMBERS // (8 * architecture.width)
         self._products: list[_Product] = []
         """Each after those that it rests on."""
-        self._prepared: dict[tuple[int, ...], _Prefix] = {}
+        self._prepared: dict[tuple[int, int], _Prefix] = {}
+        """A trie: by the identity of the prefix before it, or 0, and by its token."""
         live = None if circuit is None else model.graph.live(circuit)
         self._nodes = model.graph.nodes if live is None else sorted({edge.source for edge in live})
         # Readers of the same sources share one term, so a whole model has one residual stream.
@@ -109,7 +110,8 @@ class Evaluator:
         self._prepared, self._path, self._places = {}, [], []
         for tokens in inputs:
             self._walk_to(tokens)
-            self._prepared |= {tokens[: k + 1]: prefix for k, prefix in enumerate(self._path)}
+            parents = [0, *map(id, self._path)]
+            self._prepared |= {(at, x.token): x for at, x in zip(parents, self._path, strict=False)}
         for source, matrix, result, nodes, reading in self._products:
             stores, vectors = {}, []
             for tokens in sorted(set().union(*((reads if reading else emits)[n] for n in nodes))):
@@ -153,7 +155,7 @@ class Evaluator:
                 self._local.clear()
         for position in range(shared, len(tokens)):
             self._places.append(position * self._architecture.vocabulary + tokens[position])
-            known = self._prepared.get(tuple(tokens[: position + 1])) if self._prepared else None
+            known = self._prepared.get((id(path[-1]) if path else 0, tokens[position]))
             local = self._local.setdefault(self._places[-1], {})
             path.append(known or _Prefix(tokens[position], position, {}, local))
 

@@ -33,6 +33,8 @@ def read_patch(file: File, architecture: Architecture) -> dict[Head, dict[str, S
                     raise BadInput(f"{tensor.place} has not the shape {list(shape)}")
     for name in stored:
         raise BadInput(f"{file.name}: {quoted(name)} is not one of a program head's three slices")
+    if not heads:
+        raise BadInput(f"{file.name}: it replaces nothing")
     return heads
 
 

@@ -179,7 +179,7 @@ def extract_circuit(
 ) -> Extraction:
     """Prune at each threshold, and prefer the fewest edges, then the widest margin.
 
-    A large model is pruned by its decisions alone. Pruning starts from `within`, if that keeps every decision.
+    Pruning starts from `within`, if that keeps every decision. A large model takes no threshold.
     """
     architecture = model.architecture
     task.require_fit(architecture.vocabulary, architecture.context, architecture.outputs)

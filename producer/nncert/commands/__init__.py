@@ -1,0 +1,1 @@
+"""The subcommands. Each is a thin call of a public function."""

@@ -1,0 +1,35 @@
+"""The application, and the options that several commands share."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(
+    help="Train, extract and prove. `nncheck` checks the certificates.",
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder.")]
+Output = Annotated[Path, typer.Option("-o", "--output", help="Where to write the result.")]
+Task = Annotated[
+    str, typer.Option("--task", help="A task file, or a built-in such as quote_close.")
+]
+Seed = Annotated[int, typer.Option(help="The seed of the initial weights.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+Jobs = Annotated[int, typer.Option(help="Processes for the check.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
+CrossCheck = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="z3,cvc5,marabou", help="Ask those that are installed for their verdicts."
+    ),
+]
+
+
+def listed(options: Sequence[str] | None) -> list[str]:
+    return ",".join(options or []).replace(",", " ").split()
