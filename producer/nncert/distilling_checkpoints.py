@@ -108,7 +108,6 @@ def distill_checkpoint(
     import torch
 
     from nncert.circuits.activations import Cached
-    from nncert.circuits.extraction import extract_circuit
     from nncert.circuits.scanning import Prompts, scan_prompts
     from nncert.models.bridge import choose_device, to_module
     from nncert.training.grafting import Graft, perplexity
@@ -132,14 +131,12 @@ def distill_checkpoint(
         return Grafted(found, tried)
     del prompts, graft, training, held_out
 
-    stage("extracting")
     source = settings.checkpoint
     source = (
         source if is_on_hub(source) else Path(os.path.relpath(source, folder / "model")).as_posix()
     )
     programs = {f"{use.head.layer}.{use.head.head}": use.program.as_json()}
     model = by_reference(base, source, programs, File.of(PATCH, patch))
-    circuit = extract_circuit(model, task, [0], device, within=circuit).best.circuit
     write_files(folder / "model", model_files(model))
     write_file(folder / "circuit.json", json_bytes(circuit_json(circuit)))
     write_file(

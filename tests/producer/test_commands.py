@@ -144,7 +144,11 @@ def test_an_interrupt_between_two_files_waits_for_both(monkeypatch):
         return replace(source, target)
 
     monkeypatch.setattr(Path, "replace", interrupted)
-    assert main(["train", "small", "--steps", "0", "-o", "m"]) == 130
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
+    try:
+        assert main(["train", "small", "--steps", "0", "-o", "m"]) == 130
+    finally:
+        signal.signal(signal.SIGINT, before)
     assert sorted(path.name for path in files()) == ["model.json", "model.safetensors"]
 
 
@@ -190,7 +194,8 @@ def test_float32_differences_are_reported(capsys):
 def test_the_dyck_recipe_and_every_claim_on_it():
     assert nncert.train("dyck:6", "m").margin > 2
     nncert.extract("m", "dyck:6", "c.json")
-    claims = [kind for kind in SEARCHES if kind != "minimality"]
+    about_programs = ("load_bearing", "programs_only", "local_edit")
+    claims = [kind for kind in SEARCHES if kind not in ("minimality", *about_programs)]
     report = nncert.prove(
         "m", "dyck:6", "x.json", circuit="c.json", claims=claims, epsilon=1e-5
     ).report

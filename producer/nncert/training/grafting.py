@@ -38,7 +38,7 @@ class Gates(NamedTuple):
     right: int
     circuit_right: int
     circuit_right_before: int
-    """With the program, and the head's own V and O."""
+    """With the program and the head's own V and O, before any edge was pruned."""
     perplexity_before: float
     perplexity: float
     right_without_circuit: int
@@ -110,6 +110,17 @@ class Graft:
         sample = self._prompts.batches[:1]
         return max(options, key=lambda c: (int((self._margins(sample, c) > 0).sum()), -len(c)))
 
+    @torch.no_grad()
+    def _pruned(self, circuit: Circuit) -> Circuit:
+        """Without any edge that no prompt needs. The sample comes first, since most tries fail."""
+        for edge in sorted(circuit):
+            fewer = self._module.graph.live(circuit - {edge})
+            if all(
+                self._margins(part, fewer).min() > 0 for part in (self._prompts.batches[:1], None)
+            ):
+                return self._pruned(fewer)
+        return circuit
+
     def _calibrate(
         self,
         circuit: Circuit,
@@ -169,6 +180,7 @@ class Graft:
             circuit = self._circuit()
             untrained = right(self._margins(None, circuit))
             self._calibrate(circuit, training, outputs, progress)
+            circuit = self._pruned(circuit)
             with torch.no_grad():
                 size, counts = (
                     prompts.task.size,
