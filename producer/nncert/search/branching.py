@@ -21,12 +21,13 @@ from nncert.search.back_substitution import Ranges
 from nncert.search.bounds import BoundSearch
 from nncert.search.branch_trees import USUAL_BITS, Node, exact_leaf
 from nncert.search.cases import Exhausted
-from nncert.search.exact import Offer, exact_tree, tail
+from nncert.search.exact import TAIL_ACTIVATIONS, Offer, exact_tree, tail
 from nncert.search.goals import Goal, Leaves
 from nncheck.arithmetic.vectors import Interval
 from nncheck.claims.problems import Problem
 from nncheck.formats.fields import Field
 from nncheck.formats.msgpack import read_records
+from nncheck.models.network import Activation
 from nncheck.proofs.bound_steps import Steps
 from nncheck.proofs.branches import Branch
 from nncheck.specs.constraints import System
@@ -36,6 +37,8 @@ FEW_INPUTS = 16
 _OPEN_NUMBERS = 2**27
 _SMALL_BATCH = 8
 _TRIED_CASES = 32
+_TRIED_ACTIVATIONS = 400
+"""In a larger network a bound is at zero by chance, and one LP can take minutes."""
 
 
 class _Closed(Exception):
@@ -194,10 +197,13 @@ class BoxSearch(ABC):
         self._zeros += 1
         if self._zeros <= self._zeros_to_skip:
             return False
-        if self._zeros == 1:
+        sizes = [layer.size for layer in network.layers if isinstance(layer, Activation)]
+        if self._zeros == 1 and sizes and sizes[-1] <= TAIL_ACTIVATIONS:
             with suppress(Exhausted):
                 self._close_by(self._top, tail(network, self._system(self._top)), 8 * _TRIED_CASES)
                 raise _Closed
+        if sum(sizes) > _TRIED_ACTIVATIONS:
+            return False
         with suppress(Exhausted):
             self._close_by(entry, self._system(entry), _TRIED_CASES)
             return True

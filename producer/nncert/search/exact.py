@@ -23,7 +23,7 @@ Offer = Callable[[Sequence[Fraction]], None]
 _EFFORT = 10**6
 """About a second."""
 _DECIDED_VARIABLES = 300
-_TAIL_ACTIVATIONS = 24
+TAIL_ACTIVATIONS = 24
 
 
 def _gaps(network: Network, point: Point) -> dict[str, float]:
@@ -76,7 +76,7 @@ def tail(network: Network, system: System) -> System:
     dropped, count = set[str](), 0
     for index, layer in reversed(list(enumerate(network.layers))):
         count += layer.size * isinstance(layer, Activation)
-        if count > _TAIL_ACTIVATIONS:
+        if count > TAIL_ACTIVATIONS:
             dropped.update(neuron_name(index, j) for j in range(layer.size))
     constraints, disjunctions = system.formula
     kept = Conjunction(
