@@ -64,3 +64,9 @@ def test_some_cell_at_each_depth_holds_the_curve(curve, numbers, bounded):
         assert holding
         cell, depth = holding[-1], depth + 1
     assert depth < 40
+
+
+@pytest.mark.parametrize(("upper", "empty"), [(0, False), (1, False), (Fraction(-1, 2**99), True)])
+def test_only_a_reversed_range_is_a_contradiction(upper, empty):
+    system = network_system(Network((1,), [Input(1)]), lambda _: [Interval(0, upper)], 32)
+    assert ("reversed" in system.formula.constraints) == empty

@@ -99,7 +99,8 @@ class Subject:
         architecture, waiting = self.model.architecture, list(inputs)
         if architecture.width < _WIDE or not architecture.causal:
             yield from waiting
-        while waiting and architecture.width >= _WIDE and architecture.causal:
+            return
+        while waiting:
             count = len(waiting)
             while count > 1 and self._numbers(waiting[:count]) > _PREPARED_NUMBERS:
                 count //= 2

@@ -36,9 +36,6 @@ class Cached:
             module, self.batch.tokens, self.batch.lengths, circuit, silenced, self._kept, stages
         )
 
-    def forget(self) -> None:
-        self._kept.clear()
-
 
 def in_batches(inputs: Sequence[Tokens], size: int, device: torch.device) -> list[Cached]:
     """The first is a fair sample. The others hold inputs of one length, so little is padding."""

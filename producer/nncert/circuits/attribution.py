@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -10,6 +10,9 @@ from torch import Tensor
 from nncert.models.bridge import Batch, leads
 from nncert.models.transformer import Run, Transformer
 from nncheck.models.circuit import Edge, Node
+
+_TRACED = 16
+"""Inputs in one backward pass."""
 
 
 class _Traced(Run):
@@ -28,24 +31,24 @@ class _Traced(Run):
 
 
 def edge_scores(
-    module: Transformer, batches: Iterable[tuple[Batch, Tensor]], candidates: Sequence[int]
+    module: Transformer, sample: Batch, answers: Tensor, candidates: Sequence[int]
 ) -> dict[Edge, float]:
     """The mean margin of the given answers that an edge carries.
 
     Only what varies from input to input counts. A constant mostly stands in for a bias.
     """
     sources, targets = module.graph.nodes[:-1], module.graph.nodes[1:]
-    totals, count = torch.zeros(len(sources), len(targets)), 0
-    for batch, answers in batches:
-        run = _Traced(module, batch)
-        margins = leads(module.read_out(run.residual(), candidates), answers)
+    totals = torch.zeros(len(sources), len(targets))
+    for at in range(0, len(answers), _TRACED):
+        part = slice(at, at + _TRACED)
+        run = _Traced(module, Batch.of(sample.inputs[part], answers.device))
+        margins = leads(module.read_out(run.residual(), candidates), answers[part])
         gradients = torch.autograd.grad(margins.sum(), [run.offsets[node] for node in targets])
         with torch.no_grad():
             outputs = torch.stack([run.block((node,)) for node in sources])
             outputs -= outputs.mean(1, keepdim=True)
             totals += (outputs.flatten(1) @ torch.stack(gradients).flatten(1).T).to(totals)
-        count += len(answers)
-    means = (totals / count).tolist()
+    means = (totals / len(answers)).tolist()
     return {
         Edge(source, target): means[i][j]
         for i, source in enumerate(sources)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from nncert.circuits.activations import Cached, in_batches
 from nncert.circuits.attribution import edge_scores, strongest
-from nncert.models.bridge import Batch, batch_size, choose_device, leads, threads_for, to_module
+from nncert.models.bridge import batch_size, choose_device, leads, threads_for, to_module
 from nncheck.errors import BadInput
 from nncheck.models.circuit import Circuit, Edge
 from nncheck.models.model import Model
@@ -23,7 +23,6 @@ THRESHOLDS = (0.0001, 0.001, 0.01, 0.1)
 _MANY_EDGES = 400
 _FEW_EDGES = (4, 8, 16, 32, 64)
 _SAMPLE = 16
-_TRACED = 16
 _TIE = 1e-9
 """A lead this small, relative to the logits, may be rounding error, and counts as a tie."""
 
@@ -105,13 +104,8 @@ class _Pruner:
 
     @cached_property
     def _ranked(self) -> list[Edge]:
-        inputs, decisions = self._active[0].cached.batch.inputs, self._active[0].decisions
-        starts = range(0, len(inputs), _TRACED)
-        traced = [
-            (Batch.of(inputs[k : k + _TRACED], decisions.device), decisions[k : k + _TRACED])
-            for k in starts
-        ]
-        return strongest(edge_scores(self._module, traced, self._candidates))
+        cached, _, decisions = self._active[0]
+        return strongest(edge_scores(self._module, cached.batch, decisions, self._candidates))
 
     def _survivors(self) -> Circuit:
         """A few of the strongest edges, if they keep every decision. Else whole nodes go first,

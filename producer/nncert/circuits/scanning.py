@@ -17,7 +17,6 @@ from nncheck.models.circuit import Circuit, Edge, Node
 from nncheck.specs.task import Task
 
 _BATCH = 64
-_TRACED = 16
 _LISTED_HEADS = 12
 
 
@@ -65,14 +64,9 @@ class Prompts:
         return torch.cat(parts)
 
     def scores(self) -> dict[Edge, float]:
-        inputs = self.batches[0].batch.inputs
-        parts = [
-            Batch.of(inputs[k : k + _TRACED], self._device) for k in range(0, len(inputs), _TRACED)
-        ]
+        sample = self.batches[0].batch
         with torch.enable_grad():
-            return edge_scores(
-                self.module, [(p, self.answers(p)) for p in parts], self.task.candidates
-            )
+            return edge_scores(self.module, sample, self.answers(sample), self.task.candidates)
 
     def program(self, head: Node, classes: Mapping[str, tuple[int, ...]]) -> Candidate:
         """The best for its attention from the last position, of those that attend to few keys."""
