@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+CHECK := $(PYTHON) -I -S -O checker/check.py --quiet --expect-statements certs/STATEMENTS
 
 .PHONY: install demo test lint certs gpt2
 
@@ -22,10 +23,10 @@ lint: install
 	$(BIN)/mypy
 
 certs:
-	$(PYTHON) -I -S -O checker/check.py --quiet --jobs 2 certs/*.json certs/distilled/*.json
-	$(PYTHON) -I -S -O checker/check.py --quiet --expect refuted certs/refuted/*.json
+	$(CHECK) --jobs 2 certs/*.json certs/distilled/*.json
+	$(CHECK) --expect refuted certs/refuted/*.json
 
 gpt2: install
 	files=$$($(BIN)/hf download --quiet openai-community/gpt2 model.safetensors vocab.json) && \
-	$(PYTHON) -I -S -O checker/check.py --quiet --files "$$files" certs/gpt2/*.json && \
-	$(PYTHON) -I -S -O checker/check.py --quiet --files "$$files" --expect refuted certs/gpt2/refuted/*.json
+	$(CHECK) --files "$$files" certs/gpt2/*.json && \
+	$(CHECK) --files "$$files" --expect refuted certs/gpt2/refuted/*.json

@@ -1,4 +1,7 @@
-"""Image robustness: `python benchmarks/classifiers.py DATA/classifiers/instances.csv`."""
+"""Image robustness: `python benchmarks/classifiers.py DATA/classifiers/instances.csv`.
+
+Further arguments, such as `--float32`, go to `nncert robust`.
+"""
 
 import csv
 import sys
@@ -9,7 +12,7 @@ from pathlib import Path
 from measure import check, header, nncert, row
 
 
-def main(instances: Path, cert: Path) -> None:
+def main(instances: Path, cert: Path, options: list[str]) -> None:
     header(
         "Network", "Spec", "Verdict", "By", "Search s", "Whole s", "Check s", "Check MB", "Size kB"
     )
@@ -18,7 +21,7 @@ def main(instances: Path, cert: Path) -> None:
     for network, spec, limit, expected in csv.reader(instances.read_text().splitlines()):
         arguments = ("--spec", instances.parent / spec, "--timeout", limit, "--json", "-o", cert)
         cert.with_suffix(".msgpack").unlink(missing_ok=True)
-        whole = nncert("robust", instances.parent / network, *arguments)
+        whole = nncert("robust", instances.parent / network, *arguments, *options)
         checking, (search,) = check(cert), whole.report()["searches"]
         verdict = checking.report()["verdict"]
         totals[verdict if verdict == expected else f"{verdict}, but expected {expected}"] += 1
@@ -35,4 +38,4 @@ def main(instances: Path, cert: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        main(Path(sys.argv[1]), Path(folder, "cert.json"))
+        main(Path(sys.argv[1]), Path(folder, "cert.json"), sys.argv[2:])

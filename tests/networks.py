@@ -46,12 +46,12 @@ class Sketch:
         path.write_bytes(self.proto().SerializeToString())
         return path
 
-    def network(self):
-        return read(self.proto().SerializeToString())
+    def network(self, float32=False):
+        return read(self.proto().SerializeToString(), float32)
 
 
-def read(data):
-    return load_network(File.of("test.onnx", data)).network
+def read(data, float32=False):
+    return load_network(File.of("test.onnx", data), float32).network
 
 
 def enclosed(network, point, bits=128):

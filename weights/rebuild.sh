@@ -32,6 +32,11 @@ digit() {
 }
 digit --epsilon 0.1 -o certs/digit.json
 digit --epsilon 0.3 -o certs/refuted/digit.json || [ $? = 3 ]
+digit --epsilon 0.1 --float32 -o certs/digit_float32.json
+
+absorbing=(--network examples/float32/network.onnx)
+nncert verify examples/float32/real.vnnlib "${absorbing[@]}" -o certs/absorbing_real.json
+nncert verify examples/float32/float32.vnnlib "${absorbing[@]}" -o certs/refuted/absorbing_float32.json
 
 nncert verify weights/digits/stroke.vnnlib --network weights/digits/network.onnx -o certs/query.json
 
@@ -87,3 +92,11 @@ for task in quote_close bracket_type; do
 done
 nncert import openai-community/gpt2 --layout gpt2 -o weights/gpt2/unedited
 nncert prove weights/gpt2/unedited --task examples/gpt2/prompts.toml -o certs/gpt2/slow/whole_model.json
+
+cd certs
+python - >STATEMENTS <<'END'
+from pathlib import Path
+from nncert.inputs import read_certificate
+for path in sorted(Path().rglob("*.json")):
+    print(read_certificate(path).statement_sha256, path.as_posix())
+END

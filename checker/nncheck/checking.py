@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Sequence
-from functools import partial
+from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import filterfalse
 
 from nncheck import limits
 from nncheck.claims.equal_programs import EqualPrograms
 from nncheck.claims.passes import Progress
 from nncheck.errors import BadInput, Rejected
 from nncheck.formats.certificate import EXTERNAL, Certificate, parse_certificate
-from nncheck.formats.files import Bulk, File, hash_bulk, open_pinned, read_file
+from nncheck.formats.files import File, read_file
 from nncheck.network_checks import check_network
 from nncheck.transformer_checks import check_transformer
-from nncheck.verdicts import Report, prevailing
+from nncheck.verdicts import Outcome, Report, prevailing
+
+INTEGERS = {"numbers": ["integers without any limit on their size"]}
 
 
 def check_certificate(
@@ -32,39 +34,40 @@ def check_certificate(
 
     Whatever goes wrong ends as a verdict that is not `proved`.
     """
+
+    def check(certificate: Certificate, pinned: Mapping[str, File]) -> Outcome:
+        if not 1 <= jobs <= limits.JOBS:
+            raise BadInput(f"--jobs {jobs} is outside the limits 1 to {limits.JOBS}")
+        bulk = certificate.open_bulk(files, in_memory)
+        if "network" in certificate.statement:
+            return check_network(certificate, pinned, bulk, jobs, progress)
+        if "model" in certificate.statement:
+            return check_transformer(certificate, pinned, jobs, progress, prompts)
+        return Outcome(INTEGERS, [EqualPrograms(c).check(proof) for c, proof in certificate.claims])
+
+    in_memory = {file.sha256: file for file in held}
+    return report_on(source, check, files, in_memory, expect_statements, expect_files)
+
+
+def report_on(
+    source: str | os.PathLike[str] | File,
+    examine: Callable[[Certificate, Mapping[str, File]], Outcome],
+    folders: Sequence[str],
+    held: Mapping[str, File],
+    expect_statements: Collection[str],
+    expect_files: Collection[str],
+) -> Report:
+    """Open the statement and its files, and turn every failure into a verdict."""
     report = Report(source.name if isinstance(source, File) else os.fspath(source), "error")
     try:
-        _require_options(files, jobs)
+        for folder in filterfalse(os.path.isdir, folders):
+            raise BadInput(f"--files {folder}: not a folder")
         file = source if isinstance(source, File) else read_file(source, limits.JSON_BYTES)
         certificate = parse_certificate(file)
         report = report._replace(statement_sha256=certificate.statement_sha256)
         _require_expected(certificate, expect_statements, expect_files)
-        beside = os.path.dirname(file.name)
-        in_memory = {file.sha256: file for file in held}
-
-        whole = partial(read_file, limit=limits.WEIGHT_BYTES)
-        pinned = {
-            role: in_memory.get(pin.sha256) or open_pinned(pin, beside, files, whole)
-            for role, pin in certificate.pins.items()
-            if not role.startswith(EXTERNAL)
-        }
-        for role, pin in certificate.pins.items():
-            if role not in pinned:  # data is where the ONNX file says, and nowhere else
-                pinned[role] = open_pinned(pin, os.path.dirname(pinned["onnx"].name), (), whole)
-        bulk = None
-        if certificate.bulk and certificate.bulk.sha256 in in_memory:
-            bulk = Bulk.of(in_memory[certificate.bulk.sha256])
-        elif certificate.bulk:
-            bulk = open_pinned(
-                certificate.bulk, beside, files, partial(hash_bulk, limit=limits.BULK_BYTES)
-            )
-        if "network" in certificate.statement:
-            setting, findings = check_network(certificate, pinned, bulk, jobs, progress)
-        elif "model" in certificate.statement:
-            setting, findings = check_transformer(certificate, pinned, jobs, progress, prompts)
-        else:
-            setting = {"numbers": ["integers without any limit on their size"]}
-            findings = [EqualPrograms(claim).check(proof) for claim, proof in certificate.claims]
+        pinned = certificate.open_files(folders, held)
+        setting, findings = examine(certificate, pinned)
         return report._replace(
             verdict=prevailing(finding.verdict for finding in findings),
             files={role: file.sha256 for role, file in pinned.items()},
@@ -78,14 +81,6 @@ def check_certificate(
     except Exception as problem:
         cause = f"the check stopped on {type(problem).__name__}: {problem}"
         return report._replace(message=f"{report.certificate}: {cause}")
-
-
-def _require_options(folders: Sequence[str], jobs: int) -> None:
-    if not 1 <= jobs <= limits.JOBS:
-        raise BadInput(f"--jobs {jobs} is outside the limits 1 to {limits.JOBS}")
-    for folder in folders:
-        if not os.path.isdir(folder):
-            raise BadInput(f"--files {folder}: not a folder")
 
 
 def _require_expected(

@@ -5,15 +5,18 @@ from __future__ import annotations
 import argparse
 import io
 import json
+import os
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NoReturn
 
 from nncheck import limits
 from nncheck.checking import check_certificate
-from nncheck.errors import printable
-from nncheck.formats.files import SHA256
+from nncheck.errors import BadInput, lines_of, printable
+from nncheck.formats.files import SHA256, read_file
 from nncheck.printing import summary, theorem
+from nncheck.showing import show_certificate
 from nncheck.verdicts import EXIT_STATUS, Verdict, prevailing
 
 _INTERRUPTED = 130
@@ -46,11 +49,12 @@ def _parser() -> _Parser:
     add("certificates", metavar="CERT", nargs="+")
     add("--json", action="store_true", help="print one JSON object a line")
     add("--quiet", action="store_true", help="print only the verdict of each certificate")
+    add("--show", action="store_true", help="print the whole statement, check nothing, and exit 4")
     add("--prompts", action="store_true", help="list the domain, as text if a vocabulary is pinned")
     add("--jobs", metavar="N", type=int, default=1, help=f"use N processes (1 to {limits.JOBS})")
-    add(
-        "--expect", metavar="VERDICT", choices=EXIT_STATUS, help="make this verdict the passing one"
-    )
+    verdicts = [verdict for verdict in EXIT_STATUS if verdict != "unchecked"]
+    add("--expect", metavar="VERDICT", choices=verdicts, help="make this verdict the passing one")
+    add("--expect-statements", metavar="FILE", help="take each CERT's hash from lines `HASH CERT`")
     repeatable: list[tuple[str, str, Callable[[str], str], str]] = [
         ("--files", "DIR", str, "also look for pinned files under DIR, by their hash"),
         ("--expect-statement", "HASH", _sha256, "reject a statement with any other SHA-256"),
@@ -66,6 +70,28 @@ def _parser() -> _Parser:
     return parser
 
 
+def _listed_statements(options: argparse.Namespace) -> dict[str, list[str]]:
+    """The hashes to allow for each certificate. None that is listed may have gone missing."""
+    name = options.expect_statements
+    if name is None:
+        return dict.fromkeys(options.certificates, options.expect_statement)
+    if options.expect_statement:
+        raise BadInput("give --expect-statement or --expect-statements, not both")
+    text, listed = read_file(name, limits.JSON_BYTES).data.decode("utf-8-sig", "replace"), {}
+    for number, line in enumerate(lines_of(text, name), 1):
+        if words := line.strip().split(maxsplit=1):
+            path = os.path.realpath(os.path.join(os.path.dirname(name), words[-1]))
+            if len(words) != 2 or not SHA256.fullmatch(words[0]) or path in listed:
+                raise BadInput(f"{name}, line {number}: expected a SHA-256 and a new certificate")
+            if not os.path.exists(path):
+                raise BadInput(f"{name}, line {number}: there is no file {words[1]}")
+            listed[path] = [words[0]]
+    for path in options.certificates:
+        if os.path.realpath(path) not in listed:
+            raise BadInput(f"{name}: it lists no statement for {path}")
+    return {path: listed[os.path.realpath(path)] for path in options.certificates}
+
+
 def _show_progress(done: int, total: int) -> None:
     text = f"checked {100 * done // total}%" if done < total else ""
     print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
@@ -73,15 +99,16 @@ def _show_progress(done: int, total: int) -> None:
 
 def _run(options: argparse.Namespace) -> int:
     unexpected: list[Verdict] = []
+    progress = _show_progress if sys.stderr and sys.stderr.isatty() else None
+    check = partial(check_certificate, jobs=options.jobs, progress=progress)
+    statements = _listed_statements(options)
     for path in options.certificates:
-        report = check_certificate(
+        report = (show_certificate if options.show else check)(
             path,
             files=options.files,
-            jobs=options.jobs,
             prompts=options.prompts,
-            expect_statements=options.expect_statement,
+            expect_statements=statements[path],
             expect_files=options.expect_file,
-            progress=_show_progress if sys.stderr and sys.stderr.isatty() else None,
         )
         if options.json:
             print(json.dumps(report.as_json()), flush=True)
@@ -104,9 +131,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return _run(options)
+    except BadInput as problem:
+        print(f"ERROR  {printable(str(problem))}", file=sys.stderr)
+        return EXIT_STATUS["error"]
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return _INTERRUPTED
     except OSError as problem:
         print(f"ERROR  cannot print the result: {problem.strerror}", file=sys.stderr)
+        sys.stdout = None  # or Python would fail on it again, and exit with a status of its own
         return EXIT_STATUS["error"]

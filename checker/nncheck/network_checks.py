@@ -15,56 +15,80 @@ from nncheck.errors import BadInput, Rejected, quoted
 from nncheck.formats.certificate import EXTERNAL, Certificate, parse_certificate
 from nncheck.formats.fields import Field
 from nncheck.formats.files import Bulk, File
-from nncheck.formats.onnx import read_onnx
+from nncheck.formats.onnx import Graph, describe_nodes, read_onnx
 from nncheck.models.network import Network
 from nncheck.models.operators import build_network
-from nncheck.models.written import describe_layers, read_layers, written_network
+from nncheck.models.written import WrittenLayer, describe_layers, read_layers, written_network
 from nncheck.proofs.branches import Checked, Share, check_branches
-from nncheck.verdicts import Finding, Outcome
+from nncheck.specs.vnnlib import Query
+from nncheck.verdicts import REAL, Finding, Outcome
 from nncheck.workers import in_workers
 
 _PARALLEL_BYTES = 2**16
+_FLOAT32 = [
+    "IEEE float32, rounded to nearest, node by node: sums in any order, with or without FMA",
+    "not covered: Winograd or FFT convolutions, TF32, flush-to-zero, nodes folded into others",
+]
 TreeClaim = QueryClaim | ConstraintClaim
 
 
-def _read_network(certificate: Certificate, files: Mapping[str, File]) -> tuple[Network, list[str]]:
-    """With its description."""
-    if "onnx" not in files:
-        layers = read_layers(certificate.statement["network"].entries()["layers"])
-        return written_network(layers), describe_layers(layers)
-    source, unread = files["onnx"], set(files) - {"onnx", "query"}
+class NetworkStatement:
+    def __init__(self, certificate: Certificate, files: Mapping[str, File]) -> None:
+        self._statement, self._files = certificate.statement, files
+        stated = self._statement.get("arithmetic")
+        float32 = stated is not None and bool(stated.choice(["float32"]))
+        if stated and ("onnx" not in files or "contract" in self._statement):
+            stated.fail("float32 claims are about an ONNX file, with images or a query")
+        self._written, self._graph = list[WrittenLayer](), None
+        if "onnx" in files:
+            self._graph, self.network = self._read_onnx(float32)
+        else:
+            self._written = read_layers(self._statement["network"].entries()["layers"])
+            self.network = written_network(self._written)
+        self.claims = self._tree_claims()
+        """A query, the constraints of a contract, or nothing if the claims are about images."""
 
-    def external(location: str) -> File:
-        if EXTERNAL + location not in files:
-            raise BadInput(f"{source.name}: the statement does not pin its data {quoted(location)}")
-        unread.discard(EXTERNAL + location)
-        return files[EXTERNAL + location]
+    def _read_onnx(self, float32: bool) -> tuple[Graph, Network]:
+        files, name, used = self._files, self._files["onnx"].name, {"onnx", "query"}
 
-    graph = read_onnx(source, external)
-    network = build_network(graph, source.name)
-    for role in sorted(unread):
-        raise BadInput(f"{source.name}: it does not use the pinned file {quoted(role)}")
-    operators = Counter(node.operator for node in graph.nodes)
-    return network, [
-        f"input {list(network.input_shape)}, {network.layers[-1].size} outputs",
-        ", ".join(f"{count} {operator}" for operator, count in operators.items()),
-    ]
+        def external(location: str) -> File:
+            if EXTERNAL + location not in files:
+                raise BadInput(f"{name}: the statement does not pin its data {quoted(location)}")
+            used.add(EXTERNAL + location)
+            return files[EXTERNAL + location]
 
+        graph = read_onnx(files["onnx"], external)
+        network = build_network(graph, name, float32)
+        for role in sorted(files.keys() - used):
+            raise BadInput(f"{name}: it does not use the pinned file {quoted(role)}")
+        return graph, network
 
-def _tree_claims(
-    certificate: Certificate, files: Mapping[str, File], network: Network
-) -> list[TreeClaim]:
-    """A query, the constraints of a contract, or nothing if the claims are about images."""
-    statement = certificate.statement
-    if "contract" in statement:
-        if "query" in files:
-            statement["contract"].fail("a statement has a contract or a query, not both")
-        contract = read_contract(statement["contract"], statement["claims"])
-        return [ConstraintClaim(network, contract, clause) for clause in contract.clauses]
-    if "query" not in files:
-        return []
-    statement["claims"].items(length=1)[0].record("kind")["kind"].choice([QueryClaim.kind])
-    return [QueryClaim(network, files["query"])]
+    def _tree_claims(self) -> list[TreeClaim]:
+        statement, network = self._statement, self.network
+        if "contract" in statement:
+            if "query" in self._files:
+                statement["contract"].fail("a statement has a contract or a query, not both")
+            contract = read_contract(statement["contract"], statement["claims"])
+            return [ConstraintClaim(network, contract, clause) for clause in contract.clauses]
+        if "query" not in self._files:
+            return []
+        statement["claims"].items(length=1)[0].record("kind")["kind"].choice([QueryClaim.kind])
+        return [QueryClaim(network, Query(self._files["query"]))]
+
+    def setting(self, whole: bool = False) -> dict[str, list[str]]:
+        network, lines = self.network, describe_layers(self._written, whole)
+        if self._graph:
+            operators = Counter(node.operator for node in self._graph.nodes)
+            lines = [
+                f"input {list(network.input_shape)}, {network.layers[-1].size} outputs",
+                ", ".join(f"{count} {operator}" for operator, count in operators.items()),
+                *(describe_nodes(self._graph) if whole else []),
+            ]
+        lines += [f"{role} sha256 {file.sha256}" for role, file in self._files.items()]
+        setting = {"network": lines}
+        if self.claims and isinstance(self.claims[0], ConstraintClaim):
+            setting["contract"] = self.claims[0].contract.preamble()
+        return setting | {"numbers": _FLOAT32 if network.float32 else REAL}
 
 
 class _Tree(NamedTuple):
@@ -92,7 +116,7 @@ class _Tree(NamedTuple):
 def _count_in_worker(file: File, files: Mapping[str, File], tree: _Tree, share: Share) -> Checked:
     """A worker is handed the statement's bytes as they were hashed."""
     certificate = parse_certificate(file)
-    claims = _tree_claims(certificate, files, _read_network(certificate, files)[0])
+    claims = NetworkStatement(certificate, files).claims
     return tree.check(certificate, claims[tree.number], None, share)
 
 
@@ -103,8 +127,8 @@ def check_network(
     jobs: int,
     progress: Progress | None,
 ) -> Outcome:
-    network, lines = _read_network(certificate, files)
-    claims = _tree_claims(certificate, files, network)
+    statement = NetworkStatement(certificate, files)
+    network, claims = statement.network, statement.claims
 
     def count_leaves(number: int, span: Field | None) -> int:
         if bulk is None:
@@ -127,14 +151,10 @@ def check_network(
         if claims:
             findings.append(claims[number].check(evidence, partial(count_leaves, number)))
         else:
-            stated.tag("kind", [ImageRobustness.kind])
             findings.append(ImageRobustness(network, stated).check(evidence, bulk))
             if progress:
                 progress(len(findings), len(certificate.claims))
-    setting = {"network": lines + [f"{role} sha256 {file.sha256}" for role, file in files.items()]}
-    if claims and isinstance(claims[0], ConstraintClaim):
-        setting["contract"] = claims[0].contract.preamble()
-    setting["numbers"] = ["real arithmetic on the exact values of the weights, not float32"]
+    setting = statement.setting()
     if len(findings) > 1:
         verdicts = Counter(finding.verdict for finding in findings)
         setting["claims"] = [", ".join(f"{count} {verdict}" for verdict, count in verdicts.items())]

@@ -20,6 +20,8 @@ def summary(report: Report) -> str:
         if finding.verdict == "rejected"
     ]
     text = report.message or (causes[0] if causes else report.certificate)
+    if report.verdict == "unchecked":
+        text += ": this is only what it states, and no claim has been checked"
     return printable(f"{report.verdict.upper()}  {text}")
 
 

@@ -32,24 +32,38 @@ def _read_subject(certificate: Certificate, files: Mapping[str, File]) -> Subjec
     return Subject(model, Task(statement["task"]), circuit, base, vocabulary)
 
 
-def _kinds(certificate: Certificate) -> list[str]:
-    known = [*CLAIMS, EqualPrograms.kind, Chain.kind]
-    return [claim.tag("kind", known) for claim, _ in certificate.claims]
+class TransformerStatement:
+    """Its claims by their index: those about the model, the links of a chain, and chains."""
 
+    def __init__(self, certificate: Certificate, files: Mapping[str, File]) -> None:
+        self.subject = _read_subject(certificate, files)
+        known = [*CLAIMS, EqualPrograms.kind, Chain.kind]
+        self.kinds = [claim.tag("kind", known) for claim, _ in certificate.claims]
+        self.claims: dict[int, Claim] = {}
+        self.links: dict[int, EqualPrograms] = {}
+        self.chains: dict[int, Chain] = {}
+        for index, (claim, evidence) in enumerate(certificate.claims):
+            if self.kinds[index] in CLAIMS:
+                self.claims[index] = CLAIMS[self.kinds[index]](self.subject, claim, evidence)
+            elif self.kinds[index] == EqualPrograms.kind:
+                self.links[index] = EqualPrograms(claim)
+        for index, (claim, evidence) in enumerate(certificate.claims):
+            if self.kinds[index] == Chain.kind:
+                claim.record("kind")
+                evidence.record()
+                if not self.links or Equivalence.kind not in self.kinds:
+                    claim.fail("a chain needs claims of equal_programs, and one of equivalence")
+                self.chains[index] = Chain(self.subject, self.links)
 
-def _read_claims(certificate: Certificate, subject: Subject) -> dict[int, Claim]:
-    """Those about the model, by their index."""
-    return {
-        index: CLAIMS[kind](subject, *certificate.claims[index])
-        for index, kind in enumerate(_kinds(certificate))
-        if kind in CLAIMS
-    }
+    def setting(self, prompts: bool, whole: bool = False) -> dict[str, list[str]]:
+        subject = self.subject
+        listed = {"prompts": list(map(subject.shown, subject.task.domain))} if prompts else {}
+        return subject.describe(whole) | listed
 
 
 def _read_again(file: File, files: Mapping[str, File]) -> dict[int, Claim]:
     """For a worker process. It is handed the bytes that were hashed, and opens no file."""
-    certificate = parse_certificate(file)
-    return _read_claims(certificate, _read_subject(certificate, files))
+    return TransformerStatement(parse_certificate(file), files).claims
 
 
 def check_transformer(
@@ -60,21 +74,8 @@ def check_transformer(
     prompts: bool,
 ) -> Outcome:
     """Each claim is settled by its evidence alone, or in the one pass over the domain."""
-    subject, kinds = _read_subject(certificate, files), _kinds(certificate)
-    claims = _read_claims(certificate, subject)
-    links = {
-        index: EqualPrograms(certificate.claims[index][0])
-        for index, kind in enumerate(kinds)
-        if kind == EqualPrograms.kind
-    }
-    chains = {}
-    for index, (claim, evidence) in enumerate(certificate.claims):
-        if kinds[index] == Chain.kind:
-            claim.record("kind")
-            evidence.record()
-            if not links or Equivalence.kind not in kinds:
-                claim.fail("a chain needs claims of equal_programs, and one of equivalence")
-            chains[index] = Chain(subject, links)
+    statement = TransformerStatement(certificate, files)
+    kinds, claims, links = statement.kinds, statement.claims, statement.links
     findings = {index: link.check(certificate.claims[index][1]) for index, link in links.items()}
     for index, about_model in claims.items():
         if finding := about_model.check_evidence():
@@ -85,10 +86,7 @@ def check_transformer(
         tallies = visit_domain(claims, waiting, rebuild, jobs, progress)
         for index, tally in zip(waiting, tallies, strict=True):
             findings[index] = claims[index].check_tally(tally)
-    for index, chain in chains.items():
+    for index, chain in statement.chains.items():
         equivalence = findings[kinds.index(Equivalence.kind)]
         findings[index] = chain.conclude([findings[link] for link in links], equivalence)
-    setting = subject.describe() | (
-        {"prompts": list(map(subject.shown, subject.task.domain))} if prompts else {}
-    )
-    return Outcome(setting, [findings[index] for index in range(len(kinds))])
+    return Outcome(statement.setting(prompts), [findings[index] for index in range(len(kinds))])

@@ -6,15 +6,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
-Verdict = Literal["error", "rejected", "refuted", "undecided", "proved"]
+Verdict = Literal["error", "rejected", "refuted", "undecided", "unchecked", "proved"]
 EXIT_STATUS: dict[Verdict, int] = {
     "error": 2,
     "rejected": 1,
     "refuted": 3,
     "undecided": 4,
+    "unchecked": 4,
     "proved": 0,
 }
-"""In the order of precedence."""
+"""In the order of precedence. A statement that is only shown is `unchecked`."""
+REAL = ["real arithmetic on the exact values of the weights, not float32"]
 
 
 def prevailing(verdicts: Iterable[Verdict]) -> Verdict:

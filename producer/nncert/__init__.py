@@ -1,6 +1,7 @@
 """Proof-carrying certificates for neural networks. Each command is one of these functions."""
 
 from nncert.boundaries import Boundary, boundary
+from nncert.bundles import bundle
 from nncert.contracts import (
     Condition,
     Contract,
@@ -26,6 +27,7 @@ from nncert.proving import Proof, prove
 from nncert.verifying import Answer, verify
 from nncheck.checking import check_certificate as check
 from nncheck.errors import BadInput
+from nncheck.showing import show_certificate as show
 from nncheck.verdicts import Finding, Report
 
 __all__ = [
@@ -48,6 +50,7 @@ __all__ = [
     "any_of",
     "argmax",
     "boundary",
+    "bundle",
     "chain",
     "check",
     "demo",
@@ -66,6 +69,7 @@ __all__ = [
     "prove",
     "robust",
     "scan",
+    "show",
     "total",
     "train",
     "train_language_model",

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from nncert.commands import circuits, models, networks, programs  # noqa: F401 - they register
+from nncert.commands import certificates, circuits, models, networks, programs  # noqa: F401 - they register
 from nncert.commands.options import (
     app,
 )

@@ -7,18 +7,16 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from nncert.inputs import PathLike, read_text
+from nncert.inputs import PathLike, read_certificate, read_text
 from nncert.outputs import certificate, pin, prepare_file_path, write_file
 from nncert.programs.files import common_alphabet, load_source, parse_alphabet
-from nncheck import limits
 from nncheck.checking import check_certificate
 from nncheck.claims.chain import Chain
 from nncheck.claims.equal_programs import EqualPrograms
 from nncheck.claims.passes import Progress
 from nncheck.errors import BadInput
-from nncheck.formats.certificate import Certificate, parse_certificate
 from nncheck.formats.fields import Field
-from nncheck.formats.files import File, read_file
+from nncheck.formats.files import File
 from nncheck.verdicts import Report
 
 
@@ -80,12 +78,13 @@ def equate(
     return Equated(_judged(certificate({"claims": [stated]}, [evidence], output)), remark)
 
 
-def read_certificate(path: PathLike) -> Certificate:
-    return parse_certificate(read_file(path, limits.JSON_BYTES))
-
-
 def chain(
-    links: Sequence[PathLike], output: PathLike, *, jobs: int = 1, progress: Progress | None = None
+    links: Sequence[PathLike],
+    output: PathLike,
+    *,
+    files: Sequence[str] = (),
+    jobs: int = 1,
+    progress: Progress | None = None,
 ) -> Report:
     """Join certificates about programs, from the specification on, and one about a model."""
     read = list(map(read_certificate, links))
@@ -95,11 +94,11 @@ def chain(
         raise BadInput("a chain takes certificates from `equate`, and one from `prove`")
     (model,) = models
     beside = os.path.dirname(model.file.name)
-    files = {
+    pinned = {
         role: File(os.path.join(beside, known.path), b"", known.sha256)
         for role, known in model.pins.items()
     }
-    prepare_file_path(output, *links, *(file.name for file in files.values()))
+    prepare_file_path(output, *links, *(file.name for file in pinned.values()))
     pairs = [
         (claim.value, proof.value) for link in [*programs, model] for claim, proof in link.claims
     ]
@@ -109,7 +108,9 @@ def chain(
     )
     statement = {key: field.value for key, field in model.statement.items()}
     statement |= {
-        "model": {role: pin(file, output) for role, file in files.items()},
+        "model": {role: pin(file, output) for role, file in pinned.items()},
         "claims": claims,
     }
-    return _judged(certificate(statement, evidence, output), jobs=jobs, progress=progress)
+    return _judged(
+        certificate(statement, evidence, output), files=files, jobs=jobs, progress=progress
+    )

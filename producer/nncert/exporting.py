@@ -79,6 +79,8 @@ def export(
         raise BadInput("give a spec and --network, or a model folder and --task")
     else:
         posed = pose(source, network, input_shape, path)
+        if posed.loaded.network.float32:
+            raise BadInput(f"{source}: only a question about real arithmetic can be exported")
         claims = _chosen(posed, constraints)
         _require_premises(claims)
         if path.suffix == ".smt2":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from torch import nn
 
     from nncert.claims.image_sets import Result
+    from nncert.models.onnx_files import OnnxNetwork
 
 Number = str | float | Fraction
 
@@ -60,6 +61,7 @@ def robust(
     std: Sequence[Number] | None = None,
     input_shape: Sequence[int] | None = None,
     max_radius: bool = False,
+    float32: bool = False,
     timeout: float = 60,
     device: str = "auto",
     progress: Progress | None = None,
@@ -67,7 +69,8 @@ def robust(
     """Prove or refute that each image's label wins on its whole ball, clipped to [0, 1].
 
     `images` are files or arrays. A module is exported beside the certificate, for `input_shape` or
-    the first image's shape. With `max_radius`, each claim is at the largest epsilon proved.
+    the first image's shape. With `max_radius`, each claim is at the largest epsilon proved. With
+    `float32` it is about every float32 evaluation, and not about real arithmetic.
     """
     from nncert.models.onnx_files import export_module, load_network
 
@@ -83,7 +86,7 @@ def robust(
     else:
         data = export_module(network, input_shape or image_shape(images[0]))
         written.append(source := File.of(str(path.with_suffix(".onnx")), data))
-    loaded = load_network(source)
+    loaded = load_network(source, float32)
     shape = loaded.network.input_shape
     samples = [sample for spec in specs for sample in read_specs(spec)]
     samples += read_images(images, labels, shape)
@@ -108,13 +111,13 @@ def robust(
         results.append(search(claim, sample.name))
         if progress:
             progress(len(results), len(samples))
-    made = _certificate(results, loaded.files, path)
+    made = _certificate(results, loaded, path)
     report = check_certificate(made[-1], held=[*written, *made])
     job.careful = True
     if wrong := [k for k, found in enumerate(report.claims) if found.verdict != results[k].verdict]:
         for k in wrong:
             results[k] = search(stated[k], samples[k].name)
-        made = _certificate(results, loaded.files, path)
+        made = _certificate(results, loaded, path)
         report = check_certificate(made[-1], held=[*written, *made])
     if report.verdict == "error":
         raise BadInput(report.message)
@@ -126,13 +129,14 @@ def robust(
     )
 
 
-def _certificate(results: Sequence[Result], files: Mapping[str, File], path: Path) -> list[File]:
+def _certificate(results: Sequence[Result], loaded: OnnxNetwork, path: Path) -> list[File]:
     evidence, bulk = [], bytearray()
     for result in results:
         span = {"steps": [len(bulk), len(bulk) + len(result.steps)]} if result.steps else {}
         evidence.append(result.evidence | span)
         bulk += result.steps
-    return network_certificate(files, [r.claim for r in results], evidence, bytes(bulk), path)
+    claims, float32 = [result.claim for result in results], loaded.network.float32
+    return network_certificate(loaded.files, claims, evidence, bytes(bulk), path, float32=float32)
 
 
 def _claim(sample: Sample, epsilon: Number | None, max_radius: bool) -> dict[str, Any]:
@@ -144,7 +148,7 @@ def _claim(sample: Sample, epsilon: Number | None, max_radius: bool) -> dict[str
     return {
         "kind": "image_robustness",
         "label": sample.label,
-        "epsilon": exactly(exact_number(given or 0, "epsilon").non_negative()),
+        "epsilon": exactly(exact_number(1 if max_radius else str(given), "epsilon").non_negative()),
         "clip": ["0", "1"],
         "image": list(map({p: exactly(p) for p in set(sample.pixels)}.__getitem__, sample.pixels)),
     }

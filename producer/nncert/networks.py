@@ -82,14 +82,16 @@ def _written(field: Field) -> Loaded:
     return Loaded(network, {}, layers)
 
 
-def load(network: AnyNetwork, shape: Sequence[int] | None, certificate: Path) -> Loaded:
+def load(
+    network: AnyNetwork, shape: Sequence[int] | None, certificate: Path, float32: bool = False
+) -> Loaded:
     """A module is exported beside the certificate, for an input of this shape."""
     from nncert.models.onnx_files import export_module, load_network
 
     if isinstance(network, str | os.PathLike):
         if Path(network).suffix.lower() == ".toml":
             return _written(read_toml_file(network).record("layer")["layer"])
-        return Loaded(*load_network(read_file(network, limits.WEIGHT_BYTES)))
+        return Loaded(*load_network(read_file(network, limits.WEIGHT_BYTES), float32))
     if isinstance(network, Sequence):
         layers = [layer for layer in network if isinstance(layer, Layer)]
         if len(layers) != len(network):
@@ -97,4 +99,4 @@ def load(network: AnyNetwork, shape: Sequence[int] | None, certificate: Path) ->
         tables = [{k: _as_text(v) for k, v in x._asdict().items() if v is not None} for x in layers]
         return _written(Field({"layer": tables}, "the network").entries()["layer"])
     source = File.of(str(certificate.with_suffix(".onnx")), export_module(network, shape or ()))
-    return Loaded(*load_network(source), exported=[source])
+    return Loaded(*load_network(source, float32), exported=[source])

@@ -133,6 +133,7 @@ def network_certificate(
     *,
     layers: Sequence[Any] = (),
     contract: Sequence[str] = (),
+    float32: bool = False,
 ) -> list[File]:
     """The bulk evidence, if there is any, and then the certificate."""
     made = [File.of(str(path.with_suffix(".msgpack")), bulk)] if bulk else []
@@ -141,6 +142,7 @@ def network_certificate(
     statement = {
         "network": {"layers": layers, **pins} if layers else pins,
         **({"contract": contract} if contract else {}),
+        **({"arithmetic": "float32"} if float32 else {}),
         "claims": claims,
     }
     return [*made, certificate(statement, evidence, path, *made)]

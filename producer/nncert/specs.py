@@ -16,6 +16,7 @@ from nncert.outputs import network_certificate
 from nncheck import limits
 from nncheck.claims.constraint import ConstraintClaim
 from nncheck.claims.query import QueryClaim
+from nncheck.errors import BadInput
 from nncheck.formats.files import File, read_file
 from nncheck.specs import contracts
 from nncheck.specs.contract_syntax import parse_lines, show_line
@@ -42,6 +43,7 @@ class Posed(NamedTuple):
             bulk,
             path,
             layers=self.loaded.layers,
+            float32=self.loaded.network.float32,
             contract=self.constraints[0].contract.preamble() if claims else (),
         )
         return [*self.loaded.exported, *made]
@@ -53,7 +55,11 @@ def _is_query(file: File) -> bool:
 
 
 def pose(
-    spec: Spec, network: networks.AnyNetwork, input_shape: Sequence[int] | None, path: Path
+    spec: Spec,
+    network: networks.AnyNetwork,
+    input_shape: Sequence[int] | None,
+    path: Path,
+    float32: bool = False,
 ) -> Posed:
     """A module's input is one row, unless `input_shape` says otherwise."""
     if isinstance(spec, Contract):
@@ -61,10 +67,16 @@ def pose(
     else:
         file = read_file(spec, limits.QUERY_BYTES)
     if _is_query(file):
+        query = Query(file)
         if not (input_shape or isinstance(network, str | os.PathLike | Sequence)):
-            input_shape = [1, *(math.prod(x.shape) for x in Query(file).declared.values())][:2]
-        loaded = networks.load(network, input_shape, path)
-        return Posed(loaded, {**loaded.files, "query": file}, QueryClaim(loaded.network, file))
+            input_shape = [1, *(math.prod(x.shape) for x in query.declared.values())][:2]
+        float32 = float32 or query.element_type == "float32"
+        loaded = networks.load(network, input_shape, path, float32)
+        if float32 and loaded.layers:
+            raise BadInput("a float32 claim needs an ONNX file; written weights are real numbers")
+        return Posed(loaded, {**loaded.files, "query": file}, QueryClaim(loaded.network, query))
+    if float32:
+        raise BadInput(f"{file.name}: contracts are about real arithmetic; float32 needs VNN-LIB")
     contract = contracts.Contract(parse_lines(decoded(file), file.name), file.name)
     loaded = networks.load(network, input_shape or (1, len(contract.labels["X"])), path)
     claims = [ConstraintClaim(loaded.network, contract, clause) for clause in contract.clauses]

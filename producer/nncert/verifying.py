@@ -39,7 +39,8 @@ class Answer(NamedTuple):
     report: Report | None = None
     declared: Sequence[Declared] = ()
     values: Sequence[Sequence[Fraction]] = ()
-    """After `sat`: the exact input, and its output to 17 digits."""
+    """After `sat`: the exact input, and the digits of its output that are known."""
+    element_type: str = "real"
     search_seconds: float = 0
     check_seconds: float = 0
     opinions: Sequence[Opinion] = ()
@@ -93,22 +94,25 @@ def verify(
     jobs: int = 1,
     device: str = "auto",
     input_shape: Sequence[int] | None = None,
+    float32: bool = False,
     cross_check: Sequence[str] = (),
 ) -> Answer:
     """Decide each constraint of a contract, or whether some input satisfies a VNN-LIB query.
 
     `timeout` covers the search and the check. `name`, if given, must be what a version 2 query
     calls the network. A module is exported for `input_shape`, by default one row. `cross_check`
-    names other solvers to ask afterwards.
+    names other solvers to ask afterwards. `float32` asks a version 1 query about float32 runs.
     """
     if not timeout > 0 or not 1 <= jobs <= limits.JOBS:
         raise BadInput(f"the timeout must be positive, and the jobs from 1 to {limits.JOBS}")
     require_known(cross_check)
     deadline, started = time.monotonic() + timeout, time.process_time()
     path = Path("cert.json" if output is None else output)
-    posed = pose(query, network, input_shape, path)
+    posed = pose(query, network, input_shape, path, float32)
     if name and posed.query and (called := posed.query.query.network_name) not in ("", name):
         raise BadInput(f"{query}: its network is {quoted(called)}, not {quoted(name)}")
+    if cross_check and posed.loaded.network.float32:
+        raise BadInput("other solvers can only be asked about real arithmetic")
     if output is not None:
         inputs = [x for x in (query, network) if isinstance(x, str | os.PathLike)]
         inputs += [file.name for file in posed.files.values() if file not in posed.loaded.exported]
@@ -146,7 +150,7 @@ def _answer_query(claim: QueryClaim, judge: _Judge, device: str, deadline: float
             if report.verdict == "refuted":
                 outputs = list(map(Fraction, report.claims[0].figures["outputs"]))
                 declared = list(claim.query.declared.values())
-                return Answer("sat", report, declared, [attempt.point, outputs])
+                return Answer("sat", report, declared, [attempt.point, outputs], claim.element_type)
     except (Exhausted, _OutOfTime):
         return Answer("timed-out" if time.monotonic() > deadline else "unknown")
     return Answer("unknown", report)

@@ -1,6 +1,7 @@
 """Lines stay on their side of each curve, and cells hold the curve."""
 
 from fractions import Fraction
+from types import SimpleNamespace
 
 import mpmath
 import pytest
@@ -55,7 +56,9 @@ def test_some_cell_at_each_depth_holds_the_curve(curve, numbers, bounded):
     lower, z, upper = sorted(Fraction(x).limit_denominator(2**40) for x in numbers)
     network = Network((1,), [Input(1), Smooth(1, 0, curve)])
     ranges = [[Interval(lower, upper)], [Interval(-999, 999)]]
-    cell = network_system(network, ranges.__getitem__ if bounded else None, 32).formula
+    cell = network_system(
+        network, SimpleNamespace(intervals=ranges.__getitem__) if bounded else None, 32
+    ).formula
     y, depth = oracle.real(TRUE[curve], z, 700), 0
     point = {"X_0": z, "v1[0]": y, "Y_0": y}
     assert meets(cell, point)
@@ -68,5 +71,7 @@ def test_some_cell_at_each_depth_holds_the_curve(curve, numbers, bounded):
 
 @pytest.mark.parametrize(("upper", "empty"), [(0, False), (1, False), (Fraction(-1, 2**99), True)])
 def test_only_a_reversed_range_is_a_contradiction(upper, empty):
-    system = network_system(Network((1,), [Input(1)]), lambda _: [Interval(0, upper)], 32)
+    system = network_system(
+        Network((1,), [Input(1)]), SimpleNamespace(intervals=lambda _: [Interval(0, upper)]), 32
+    )
     assert ("reversed" in system.formula.constraints) == empty

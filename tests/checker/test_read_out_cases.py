@@ -73,7 +73,7 @@ def test_every_point_satisfies_the_system_of_a_network(rows, units, slope):
     box = [Interval(Fraction(v - a, 3), Fraction(v + b, 3)) for v, a, b in rows]
     matrix = Matrix([u[:2] for u in units], [u[2] for u in units], 2)
     network = HiddenLayer(matrix, Operator("relu", {})).network(slope)
-    system = network_system(network, Bounds(network, box, 32).intervals, 32)
+    system = network_system(network, Bounds(network, box, 32), 32)
     values = {f"X_{i}": v for i, v in enumerate(x)}
     for k, unit in enumerate(units):
         z = oracle.dot(unit, [*x, 1]) / 4

@@ -87,7 +87,7 @@ def test_comments_end_with_their_line():
         (f"{ONE}(assert {'(not ' * 200}", "nesting is over the limit"),
         (f"{TWO}(assert (<= A[0,3] 1))", "does not fit the shape"),
         (f"{TWO}(assert (<= A[-1,0] 1))", "not a name with indices"),
-        (TWO.replace("real", "float32"), "'float32' is not supported"),
+        (TWO.replace("real", "float64"), "'float64' is not supported"),
         (TWO + TWO.partition(")")[2], "only one network"),
         (gzip.compress(ONE.encode())[:-9], "not a whole gzip file"),
     ],

@@ -144,7 +144,7 @@ def test_what_the_standard_asks_a_solver(capsys):
         ["supports", "--onnx-element-types"],
     ):
         assert main(arguments) == 0
-    assert capsys.readouterr().out.split() == ["nncert", "1.0", "2.0", "real"]
+    assert capsys.readouterr().out.split() == ["nncert", "1.0", "2.0", "real", "float32"]
     assert main(["supports", "--everything"]) == 2
 
 

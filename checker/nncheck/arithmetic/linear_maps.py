@@ -53,6 +53,14 @@ class LinearMap:
         pairs = zip(values, self.factors, strict=True)
         return Vector.of([factor.ratio * value / denominator for value, factor in pairs])
 
+    def term_sizes(self, x: Vector) -> Vector:
+        """The sizes of each row's terms, summed. Nothing cancels, not even in the denominator."""
+        rows = [(indices, list(map(abs, weights))) for indices, weights in self.rows]
+        factors, below, _ = Vector.of([f.ratio for f in self.factors or []])
+        sums = products(rows, list(map(abs, x.values)))
+        values = list(map(mul, sums, map(abs, factors))) if factors else sums
+        return Vector(values, x.denominator * self.denominator * below, 0)
+
     def fixed(self, bits: int) -> FixedMap:
         if bits not in self._fixed:
             rounded: dict[object, list[int]] = {}

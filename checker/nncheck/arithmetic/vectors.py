@@ -76,6 +76,10 @@ def add(x: Vector, y: Vector) -> Vector:
     return Vector(list(map(operator.add, x.values, y.values)), x.denominator, x.radius + y.radius)
 
 
+def absolute(x: Vector) -> Vector:
+    return x._replace(values=list(map(abs, x.values)))
+
+
 def subtract(x: Vector, y: Vector) -> Vector:
     return add(x, Vector([-v for v in y.values], y.denominator, y.radius))
 

@@ -37,23 +37,28 @@ class Chain:
                 )
             program = link.programs[1 - sides[0]]
             middle = f"the {SIDES[1 - sides[0]]} program of claim {index + 1}"
-        self._spec = middle
+        self._spec, self._end = middle, "Model" if subject.circuit is None else "Circuit"
         self._tokens = sorted(set.intersection(*(set(link.alphabet) for link in links.values())))
+        self.statement = (
+            f"Spec = Program for every length; Program = {self._end} on these "
+            f"{subject.task.size} inputs."
+        )
+
+    def written_out(self) -> list[str]:
+        end = f"{self._end} {self._subject.name}"
+        return [
+            f"Spec is {self._spec}, Program the task's reference, and {end}",
+            f"the first equation is over the tokens {show_set(self._tokens)}",
+        ]
 
     def conclude(self, links: Sequence[Finding], equivalence: Finding) -> Finding:
         """Equality carries over from link to link. Inequality does not: two may cancel."""
         verdicts = [link.verdict for link in links]
         verdicts = ["undecided" if v == "refuted" and links[1:] else v for v in verdicts]
         verdict = prevailing([*verdicts, equivalence.verdict])
-        end = "Model" if self._subject.circuit is None else "Circuit"
-        subject, proved = self._subject, verdict == "proved"
-        figures = {"min_margin": equivalence.figures["min_margin"]} if proved else {}
-        statement = (
-            f"Spec = Program for every length; Program = {end} on these {subject.task.size} inputs"
-            + "".join(f", margin ≥ {margin}" for margin in figures.values())
-            + "."
-        )
-        names = f"Spec is {self._spec}, Program the task's reference, and {end} {subject.name}"
-        details = [names, f"the first equation is over the tokens {show_set(self._tokens)}"]
-        details += ["not all of its links are proved"] * (not proved)
-        return Finding(self.kind, verdict, statement, details, figures)
+        if verdict != "proved":
+            details = [*self.written_out(), "not all of its links are proved"]
+            return Finding(self.kind, verdict, self.statement, details)
+        margin = equivalence.figures["min_margin"]
+        statement = f"{self.statement.removesuffix('.')}, margin ≥ {margin}."
+        return Finding(self.kind, verdict, statement, self.written_out(), {"min_margin": margin})

@@ -36,6 +36,10 @@ class Claim(ABC):
     def visit(self, tokens: Tokens, tally: Tally) -> None:
         """Enter one input into the tally."""
 
+    def written_out(self) -> list[str]:
+        """What its statement only refers to."""
+        return []
+
     def replay(self) -> Finding | None:
         """Settle the claim from its evidence. None asks for a pass over the domain."""
         tally = self.replay_counterexamples()

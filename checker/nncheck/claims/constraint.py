@@ -5,17 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from nncheck import limits
 from nncheck.arithmetic.decimals import exactly
+from nncheck.arithmetic.vectors import Interval
 from nncheck.claims.lowering import lowered
-from nncheck.claims.problems import Problem, last_layer, shown_outputs
+from nncheck.claims.problems import Problem, shown_outputs
 from nncheck.errors import Imprecise, Rejected
 from nncheck.formats.fields import Field
 from nncheck.models.network import Network
-from nncheck.proofs.bounds import POINT_PRECISIONS, PRECISIONS
+from nncheck.proofs.bounds import PRECISIONS
 from nncheck.proofs.branches import Branch
+from nncheck.proofs.points import enclosures
 from nncheck.proofs.tree import check_infeasible
 from nncheck.specs.constraints import Conjunction, Constraint, System
 from nncheck.specs.contract_syntax import Line, parse_lines, show
@@ -57,6 +60,9 @@ class ConstraintClaim:
             if contract.assumed_at
             else f"For {some.removesuffix(' that meets')}, {text}"
         )
+
+    def written_out(self) -> list[str]:
+        return []
 
     def posed(self, formula: Formula, holds: bool = True) -> Problem:
         place = self.clause.line.body.place
@@ -130,8 +136,8 @@ class ConstraintClaim:
 
     def _witnessed(self, point: Sequence[Fraction]) -> Finding:
         network, labels = self.network, self.contract.labels
-        last = last_layer(network, point, POINT_PRECISIONS[1])
-        exact = network.is_rational() and not network.softmax
+        _, last = islice(enclosures(network, list(map(Interval, point, point))), 2)
+        exact = not network.softmax and all(lower == upper for lower, upper in last)
         short = exact and all(max(abs(y.numerator), y.denominator) < 10**20 for y, _ in last)
         outputs = [exactly(y) for y, _ in last] if short else shown_outputs(network, last)
         tables = [

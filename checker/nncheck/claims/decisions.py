@@ -25,6 +25,9 @@ class Decisions(Claim):
         self._stated = dict(zip(task.domain, map(parse_token, fields), strict=True))
         self.statement = f"On each of the {task.size} inputs, {subject.name} decides as listed."
 
+    def written_out(self) -> list[str]:
+        return [f"{show(tokens)} -> {token}" for tokens, token in self._stated.items()]
+
     def visit(self, tokens: Tokens, tally: Tally) -> None:
         subject, token = self.subject, self._stated[tokens]
         if not subject.wins(tokens, subject.circuit, token):

@@ -113,13 +113,15 @@ class EqualPrograms:
             wrong = [cases.truth(line, after, holds=False) for line in invariant]
         return cases.system([*known, cases.some(wrong)])
 
-    def _finding(self, verdict: Verdict, details: Sequence[str], **figures: Any) -> Finding:
-        lines = [
+    def written_out(self) -> list[str]:
+        return [
             (f"{side}:" * (row == 0)).ljust(7) + line
             for side, program in zip(SIDES, self.programs, strict=True)
             for row, line in enumerate(program.syntax.lines)
         ]
-        return Finding(self.kind, verdict, self.statement, [*details, *lines], figures)
+
+    def _finding(self, verdict: Verdict, details: Sequence[str], **figures: Any) -> Finding:
+        return Finding(self.kind, verdict, self.statement, [*details, *self.written_out()], figures)
 
     def check(self, evidence: Field) -> Finding:
         try:

@@ -7,14 +7,15 @@ from fractions import Fraction
 from typing import Any
 
 from nncheck.arithmetic.decimals import above, below, exactly
-from nncheck.arithmetic.vectors import Interval, Vector
+from nncheck.arithmetic.vectors import Interval
 from nncheck.errors import Imprecise, Rejected
 from nncheck.formats.fields import Field
 from nncheck.formats.files import Bulk
 from nncheck.formats.msgpack import read_records
 from nncheck.models.network import Network
 from nncheck.proofs.bound_steps import Steps
-from nncheck.proofs.bounds import POINT_PRECISIONS, PRECISIONS, Bounds
+from nncheck.proofs.bounds import PRECISIONS, Bounds
+from nncheck.proofs.points import enclosures, in_doubt, require_input
 from nncheck.specs.images import ImageRegion
 from nncheck.verdicts import Finding, Verdict
 
@@ -23,6 +24,7 @@ class ImageRobustness:
     kind = "image_robustness"
 
     def __init__(self, network: Network, claim: Field) -> None:
+        claim.tag("kind", [self.kind])
         record = claim.record(
             "kind", "label", "epsilon", "clip", "image", optional=["normalisation"]
         )
@@ -30,15 +32,20 @@ class ImageRobustness:
         if classes < 2:
             claim.fail("the network has one output, which always wins")
         self.label = record["label"].integer(0, classes - 1)
-        self.region = region = ImageRegion(record, network.input_shape)
+        self.region = region = ImageRegion(record, network.input_shape, network.float32)
         self.network = network.with_margins(self.label)
         self._rivals = [rival for rival in range(classes) if rival != self.label]
         self.statement = (
-            f"On every image within {exactly(region.epsilon)} in each pixel of the image with "
+            f"On every {'float32 ' * network.float32}image within {exactly(region.epsilon)} "
+            "in each pixel of the image with "
             f"sha256 {region.digest()}, and with pixels from {exactly(region.clip.lower)} to "
             f"{exactly(region.clip.upper)}, the logit of class {self.label} strictly exceeds each "
-            f"of the other {classes - 1}. Pixels {region.scaling_words}."
+            f"of the other {classes - 1}{' in every float32 evaluation' * network.float32}. "
+            f"Pixels {region.scaling_words}."
         )
+
+    def written_out(self) -> list[str]:
+        return [f"the image, in row-major order: {', '.join(map(exactly, self.region.image))}"]
 
     def check(self, evidence: Field, bulk: Bulk | None) -> Finding:
         try:
@@ -56,23 +63,21 @@ class ImageRobustness:
 
     def defeat(self, pixels: Sequence[Fraction]) -> tuple[int, Fraction] | None:
         """A class that reaches the label on this image, with an upper bound on the margin."""
-        point, last = self.region.normalised(pixels), len(self.network.layers) - 1
-        for bits in POINT_PRECISIONS:
-            margins = Bounds(self.network, list(map(Interval, point, point)), bits).intervals(last)
-            if min(lower for lower, _ in margins) <= 0 < min(upper for _, upper in margins):
-                if not self.network.is_rational():
-                    continue
-                exact = self.network.exact(Vector.of(point))
-                margins = [exact.around(value, 0) for value in exact.values]
+        inputs = self.region.network_box(list(map(Interval, pixels, pixels)))
+        for margins in enclosures(self.network, inputs):
             most, rival = min(zip((upper for _, upper in margins), self._rivals, strict=True))
-            return (rival, most) if most <= 0 else None
-        raise Imprecise("an enclosure holds a tie at the precision limit")
+            if most <= 0:
+                return rival, most
+            if min(lower for lower, _ in margins) > 0:
+                return None
+        raise in_doubt(self.network, "a tie")
 
     def _witness(self, field: Field, box: Sequence[Interval]) -> tuple[str, Fraction]:
         pixels = field.rationals(len(box))
         for index, (pixel, (lower, upper)) in enumerate(zip(pixels, box, strict=True)):
             if not lower <= pixel <= upper:
                 raise Rejected(f"counterexample: pixel {index} is outside the region")
+        require_input(self.network, pixels, "counterexample")
         defeat = self.defeat(pixels)
         if defeat is None:
             raise Rejected(f"counterexample: class {self.label} still wins on it")

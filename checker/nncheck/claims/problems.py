@@ -9,11 +9,10 @@ from typing import NamedTuple
 from nncheck import limits
 from nncheck.arithmetic.decimals import below
 from nncheck.arithmetic.functions import EXP_ERROR, exp_negative
-from nncheck.arithmetic.vectors import Interval, Vector
-from nncheck.errors import Imprecise
+from nncheck.arithmetic.vectors import Interval
 from nncheck.models.network import Network
-from nncheck.proofs.bounds import POINT_PRECISIONS, Bounds
 from nncheck.proofs.branches import bounded
+from nncheck.proofs.points import enclosures, in_doubt
 from nncheck.specs.constraints import Conjunction, Constraint
 from nncheck.specs.formulas import satisfied
 
@@ -31,15 +30,6 @@ def holds(constraint: Constraint, values: Values, surely: bool) -> bool:
             total + c * values[name[0]][int(name[2:])][(c > 0) == surely], limits.EXACT_BITS
         )
     return total < bound or (total == bound and relation != "<")
-
-
-def last_layer(network: Network, point: Sequence[Fraction], bits: int) -> list[Interval]:
-    """Exact, if the network allows it and the lowest precision is not what is asked for."""
-    if bits == POINT_PRECISIONS[0] or not network.is_rational():
-        inputs = list(map(Interval, point, point))
-        return Bounds(network, inputs, bits).intervals(len(network.layers) - 1)
-    exact = network.exact(Vector.of(point))
-    return [exact.around(value, 0) for value in exact.values]
 
 
 def shown_outputs(network: Network, last: Sequence[Interval]) -> list[str]:
@@ -65,14 +55,14 @@ class Problem(NamedTuple):
 
     def met_at(self, point: Sequence[Fraction]) -> Sequence[Interval] | None:
         """Enclosures of the last layer, if the formula holds at the point."""
-        for bits in POINT_PRECISIONS:
-            outputs = last_layer(self.network, point, bits)
-            values = {"X": list(map(Interval, point, point)), "Y": outputs}
+        inputs = list(map(Interval, point, point))
+        for outputs in enclosures(self.network, inputs):
+            values = {"X": inputs, "Y": outputs}
             if self._satisfied(values, surely=True):
                 return outputs
             if not self._satisfied(values, surely=False):
                 return None
-        raise Imprecise("an enclosure holds a boundary of the formula at the precision limit")
+        raise in_doubt(self.network, "a boundary of the formula")
 
     def _satisfied(self, values: Values, surely: bool) -> bool:
         return satisfied(self.formula, lambda constraint: holds(constraint, values, surely))

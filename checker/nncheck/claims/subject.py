@@ -19,6 +19,7 @@ from nncheck.models.evaluator import Evaluator, Output
 from nncheck.models.model import Model
 from nncheck.specs.domain import Tokens, parse_input, show, show_set
 from nncheck.specs.task import Task
+from nncheck.verdicts import REAL
 
 T = TypeVar("T")
 _WIDE = 256
@@ -166,7 +167,7 @@ class Subject:
             raise Rejected(f"input {show(tokens)}: it is not in the domain")
         return tokens
 
-    def describe(self) -> dict[str, list[str]]:
+    def describe(self, whole: bool = False) -> dict[str, list[str]]:
         model, task = self.model, self.task
         setting = {
             "model": [
@@ -175,7 +176,7 @@ class Subject:
                 f"weights sha256 {model.weights.sha256}",
                 f"description sha256 {model.description.sha256}",
             ],
-            "numbers": ["real arithmetic on the exact values of the weights, not float32"],
+            "numbers": REAL,
         }
         if self.base:
             files = {"weights": self.base.weights, "description": self.base.description}
@@ -188,7 +189,7 @@ class Subject:
                 for node in sorted({edge.source for edge in self.circuit})
                 if node.kind == "attn" and (node.layer, node.head) in model.architecture.programs
             ]
-        setting["domain"] = [f"{task.size} inputs:", *task.domain.describe()]
+        setting["domain"] = [f"{task.size} inputs:", *task.domain.describe(whole)]
         setting["decision"] = [f"the strictly largest logit among {show_set(task.candidates)}"]
         if self.vocabulary:
             prompts = map(self.shown, islice(task.domain, _SHOWN_PROMPTS))

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 import re
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from nncheck import limits
 from nncheck.formats.fields import Field, parse_json
-from nncheck.formats.files import File, Pin
+from nncheck.formats.files import Bulk, File, Pin, hash_bulk, open_pinned, read_file
 
 FORMAT = "nncert-certificate"
 VERSION = 1
@@ -27,6 +30,28 @@ class Certificate(NamedTuple):
     claims: list[tuple[Field, Field]]
     """Each claim with its evidence."""
     statement_sha256: str
+
+    def open_files(self, folders: Sequence[str], held: Mapping[str, File]) -> dict[str, File]:
+        """Those of the statement, by their role. `held` has files in memory, by their hash."""
+        read, beside = (
+            partial(read_file, limit=limits.WEIGHT_BYTES),
+            os.path.dirname(self.file.name),
+        )
+        files: dict[str, File] = {}
+        for role, pin in sorted(self.pins.items(), key=lambda pair: pair[0].startswith(EXTERNAL)):
+            if role.startswith(EXTERNAL):  # it is where the ONNX file says, and nowhere else
+                files[role] = open_pinned(pin, os.path.dirname(files["onnx"].name), (), read)
+            else:
+                files[role] = held.get(pin.sha256) or open_pinned(pin, beside, folders, read)
+        return files
+
+    def open_bulk(self, folders: Sequence[str], held: Mapping[str, File]) -> Bulk | None:
+        if self.bulk is None:
+            return None
+        if self.bulk.sha256 in held:
+            return Bulk.of(held[self.bulk.sha256])
+        read = partial(hash_bulk, limit=limits.BULK_BYTES)
+        return open_pinned(self.bulk, os.path.dirname(self.file.name), folders, read)
 
 
 def _pin(role: str, field: Field) -> Pin:
@@ -48,7 +73,9 @@ def parse_certificate(file: File) -> Certificate:
     if "note" in top:
         top["note"].text()  # for people who open the file; never printed and never hashed
     if "network" in top["statement"].entries():
-        statement = top["statement"].record("network", "claims", optional=["contract"])
+        statement = top["statement"].record(
+            "network", "claims", optional=["contract", "arithmetic"]
+        )
         key, most = "network", limits.IMAGES
         data = [role for role in statement[key].entries() if role.startswith(EXTERNAL)]
         if "layers" in statement[key].entries():

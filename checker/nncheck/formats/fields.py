@@ -46,7 +46,7 @@ def parse_json(data: bytes, source: str) -> Field:
             parse_constant=_no_float,
         )
     except RecursionError:
-        raise BadInput(f"{source}: the JSON is nested too deeply") from None
+        raise BadInput(f"{source}: the JSON is nested too deeply, over Python's limit") from None
     except ValueError as problem:
         raise BadInput(f"{source}: not valid JSON: {problem}") from None
     return Field(value, source)

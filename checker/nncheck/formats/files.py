@@ -131,9 +131,10 @@ def open_pinned(pin: Pin, beside: str, folders: Sequence[str], read: Callable[[s
     else:
         if file.sha256 == pin.sha256:
             return file
-        failure = Rejected(
-            f"{file.name} has the SHA-256 {file.sha256}, but the statement pins {pin.sha256}"
-        )
+        cause = f"{file.name} has the SHA-256 {file.sha256}, but the statement pins {pin.sha256}"
+        if File.of("", (file.data or b"").replace(b"\r\n", b"\n")).sha256 == pin.sha256:
+            cause += "; its line endings were converted, which `-text` in .gitattributes prevents"
+        failure = Rejected(cause)
     paths = [
         os.path.join(parent, name)
         for folder in folders

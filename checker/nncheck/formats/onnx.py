@@ -205,3 +205,19 @@ def read_onnx(file: File, external: External) -> Graph:
     return Graph(
         opsets[0], inputs[0].text(1), shape, kind, constants, nodes, outputs[0].text(1), declared
     )
+
+
+def describe_nodes(graph: Graph) -> list[str]:
+    """One line for each, with the shapes of stored inputs in place of their values."""
+
+    def shown(value: Any) -> str:
+        if isinstance(value, Constant | Vector):
+            return f"stored {list(value.shape)}" if isinstance(value, Constant) else "stored"
+        return str(value) if isinstance(value, Fraction) else quoted(value)
+
+    lines = []
+    for node in graph.nodes:
+        parts = [shown(graph.constants.get(name, name)) for name in node.inputs]
+        parts += [f"{key}={shown(value)}" for key, value in node.attributes().items()]
+        lines.append(f"{quoted(node.outputs[0])} = {node.operator}({', '.join(parts)})")
+    return lines

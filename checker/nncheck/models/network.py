@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import reduce
 from typing import NamedTuple
 
 from nncheck.arithmetic.curves import Curve
+from nncheck.arithmetic.float32 import Rounding
 from nncheck.arithmetic.linear_maps import LinearMap
 from nncheck.arithmetic.vectors import EXACT, Vector, add
 from nncheck.models.activations import leaky_relu
@@ -23,6 +25,18 @@ class Affine(NamedTuple):
     size: int
     terms: Sequence[tuple[int, LinearMap]]
     bias: Vector
+    rounding: Rounding | None = None
+    """If it is worked out in float32, what bounds its distance from that."""
+
+    def exact(self, values: Sequence[Vector]) -> Vector:
+        """From the exact values of the layers before it."""
+        pairs = [(linear, values[source]) for source, linear in self.terms]
+        real = EXACT.settle(*reduce(add, (linear.exact(x) for linear, x in pairs), self.bias))
+        if self.rounding is None:
+            return real
+        self.rounding.reach(max(math.ceil(x.size().upper) for _, x in pairs))
+        sizes = (linear.term_sizes(x) for linear, x in pairs)
+        return self.rounding.result(real, reduce(add, sizes, self.rounding.constants))
 
     def row(self, j: int) -> dict[tuple[int, int], Fraction]:
         """The weights of one neuron by (layer, neuron), if they are rational."""
@@ -67,6 +81,8 @@ class Network(NamedTuple):
     """As a file gives it."""
     softmax: bool = False
     """Whether the output is instead the softmax of the last layer."""
+    float32: bool = False
+    """Whether its inputs are float32 numbers, and its layers have their rounding."""
 
     def with_margins(self, label: int) -> Network:
         """One more layer: the label's output minus each other one. A softmax keeps their signs."""
@@ -74,7 +90,7 @@ class Network(NamedTuple):
         rows = [((label, rival), (1, -1)) for rival in range(size) if rival != label]
         terms = [(len(self.layers) - 1, LinearMap(rows, size))]
         margins = Affine(len(rows), terms, Vector([0] * len(rows), 1, 0))
-        return Network(self.input_shape, [*self.layers, margins])
+        return Network(self.input_shape, [*self.layers, margins], float32=self.float32)
 
     def is_rational(self) -> bool:
         """Whether the last layer is a piecewise-linear function with rational coefficients."""
@@ -85,12 +101,11 @@ class Network(NamedTuple):
         return all(linear.is_rational for layer in affine for _, linear in layer.terms)
 
     def exact(self, x: Vector) -> Vector:
-        """The last layer of a rational network at an exact point."""
+        """The last layer of a rational network at an exact point, if it has one value there."""
         values = [x]
         for layer in self.layers[1:]:
             if isinstance(layer, Affine):
-                parts = (linear.exact(values[source]) for source, linear in layer.terms)
-                values.append(EXACT.settle(*reduce(add, parts, layer.bias)))
+                values.append(layer.exact(values))
             elif isinstance(layer, Rectifier):
                 values.append(leaky_relu(values[layer.source], layer.slope))
         return values[-1]

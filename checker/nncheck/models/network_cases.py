@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache, partial
+from typing import Protocol
 
 from nncheck.arithmetic.curves import Curve
 from nncheck.arithmetic.vectors import Interval
-from nncheck.errors import Rejected
+from nncheck.errors import Imprecise, Rejected
 from nncheck.models.network import Affine, Network, Rectifier, Smooth
 from nncheck.specs.constraints import Conjunction, Constraint, Disjunction, Number, System, Variable
+
+
+class Known(Protocol):
+    def intervals(self, index: int) -> Sequence[Interval]: ...
+
+    def float32_error(self, index: int, neuron: int) -> Fraction: ...
 
 
 def neuron_name(layer: int, neuron: int) -> str:
@@ -91,17 +98,32 @@ def _smooth(y: str, z: str, curve: Curve, known: Variable, bits: int) -> Conjunc
     return _cell(y, z, curve, lower, upper, bits)
 
 
-def network_system(
-    network: Network, ranges: Callable[[int], Sequence[Interval]] | None, bits: int
-) -> System:
-    """Every input whose neurons keep to the ranges satisfies it, with its last layer as Y_j."""
+def _affine(layer: Affine, index: int, j: int, bounds: Known | None) -> dict[str, Constraint]:
+    y, bias = neuron_name(index, j), Fraction(layer.bias.values[j], layer.bias.denominator)
+    terms: dict[str, Number] = {y: 1}
+    terms |= {neuron_name(*neuron): -weight for neuron, weight in layer.row(j).items()}
+    if layer.rounding is None:
+        return {y: Constraint(terms, "==", bias)}
+    if bounds is None:
+        raise Imprecise("without a range for every input, a float32 value may overflow")
+    error, opposite = bounds.float32_error(index, j), {name: -c for name, c in terms.items()}
+    return {
+        f"over {y}": Constraint(terms, "<=", bias + error),
+        f"under {y}": Constraint(opposite, "<=", error - bias),
+    }
+
+
+def network_system(network: Network, bounds: Known | None, bits: int) -> System:
+    """Every run whose neurons keep to the bounds satisfies it, with its last layer as Y_j."""
     if not network.has_rational_weights():
         raise Rejected("an exact leaf needs a network with rational weights")
     variables: dict[str, Variable] = {}
     facts: dict[str, Constraint] = {}
     signs: dict[str, Disjunction] = {}
     for index, layer in enumerate(network.layers):
-        known = [Variable(*ends) for ends in ranges(index)] if ranges else [Variable()] * layer.size
+        known = [Variable()] * layer.size
+        if bounds:
+            known = [Variable(*ends) for ends in bounds.intervals(index)]
         for j, variable in enumerate(known):
             y = neuron_name(index, j)
             variables[y], (lower, upper, _) = variable, variable
@@ -116,11 +138,7 @@ def network_system(
                 facts |= unit.constraints
                 signs |= unit.disjunctions
             elif isinstance(layer, Affine):
-                terms: dict[str, Number] = {y: 1}
-                terms |= {neuron_name(*neuron): -weight for neuron, weight in layer.row(j).items()}
-                facts[y] = Constraint(
-                    terms, "==", Fraction(layer.bias.values[j], layer.bias.denominator)
-                )
+                facts |= _affine(layer, index, j, bounds)
     for j in range(network.layers[-1].size):
         variables[f"Y_{j}"] = Variable()
         facts[f"Y_{j}"] = Constraint(

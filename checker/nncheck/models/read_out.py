@@ -91,8 +91,7 @@ class ReadOut:
         output: Callable[[Sequence[Fraction]], dict[str, Fraction]]
         if self._hidden and self._hidden.slope is not None:
             network = self._hidden.network(self._hidden.slope)
-            ranges = Bounds(network, box, _RANGE_BITS).intervals
-            system = network_system(network, ranges, _RANGE_BITS)
+            system = network_system(network, Bounds(network, box, _RANGE_BITS), _RANGE_BITS)
             output = _network_output
         else:
             system, output = band_norm_system(box, **self._norm.constants), band_norm_output

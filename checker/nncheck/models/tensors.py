@@ -46,6 +46,10 @@ def strides(shape: Shape) -> list[int]:
 
 
 class Builder:
+    """In real arithmetic. Operators also say what a machine would round, which is ignored here."""
+
+    float32 = False
+
     def __init__(self, shape: Shape, kind: int) -> None:
         self.input = Variable(shape, kind, 0)
         self.place = ""
@@ -168,7 +172,27 @@ class Builder:
         pairs = zip(x.shape, shape, strict=True)
         return self.indexed(x, [range(n) if m == n else [0] * n for m, n in pairs])
 
-    def added(self, a: Tensor, b: Tensor) -> Tensor:
+    def folded(self, x: Tensor) -> Tensor:
+        """If it is a constant, it is the result of one rounded operation for each element."""
+        return x
+
+    def rounded(
+        self, x: Tensor, products: int, constants: Sequence[Fraction] = (), hidden: int = 1
+    ) -> Tensor:
+        """Its layer is a sum of terms that take this many rounded operations each.
+
+        `constants` and `hidden` are for terms and factors that the layer does not show.
+        """
+        return x
+
+    def summed(self, a: Tensor, b: Tensor) -> Tensor:
+        """An addition that a machine carries out. `added` is one that only builds a meaning."""
+        return self.added(a, b)
+
+    def leaky(self, x: Tensor, slope: Fraction) -> Tensor:
+        return self.rectified(x, slope)
+
+    def added(self, a: Tensor, b: Tensor, joins_rounded: bool = False) -> Tensor:
         shape = self.common_shape(a.shape, b.shape)
         self.spend(shape)
         a, b, size = self.broadcast(a, shape), self.broadcast(b, shape), math.prod(shape)
@@ -177,7 +201,7 @@ class Builder:
         layers = [x.layer for x in (a, b) if isinstance(x, Variable)]
         bias = next((x.values for x in (a, b) if isinstance(x, Constant)), _zeros(size))
         first = self._layers[layers[0]]
-        if len(layers) == 1 and isinstance(first, Affine):
+        if len(layers) == 1 and isinstance(first, Affine) and (joins_rounded or not first.rounding):
             bias = self.constant(shape, a.kind, add(first.bias, bias)).values
             return self._append(shape, a.kind, first._replace(bias=bias))
         identity = LinearMap([((j,), _ONE) for j in range(size)], size)
@@ -229,7 +253,7 @@ class Builder:
             if isinstance(layer, Affine):
                 self._work += sum(len(row[0]) for _, linear in layer.terms for row in linear.rows)
                 self.spend(())
-        return Network(self.input.shape, layers, output.shape, self.ends_in_softmax)
+        return Network(self.input.shape, layers, output.shape, self.ends_in_softmax, self.float32)
 
 
 def _zeros(size: int) -> Vector:

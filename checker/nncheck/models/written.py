@@ -116,7 +116,8 @@ def written_network(layers: Sequence[WrittenLayer]) -> Network:
     return build.finished(x) if isinstance(x, Variable) else build.fail("its output is constant")
 
 
-def describe_layers(layers: Sequence[WrittenLayer]) -> list[str]:
-    in_full = sum(len(x.bias) * (len(x.weights[0]) + 1) for x in layers) <= _SHOWN_NUMBERS
+def describe_layers(layers: Sequence[WrittenLayer], whole: bool = False) -> list[str]:
+    count = sum(len(x.bias) * (len(x.weights[0]) + 1) for x in layers)
+    in_full = whole or count <= _SHOWN_NUMBERS
     lines = [line for layer in layers for line in layer.describe(in_full)]
-    return lines + ["the weights stand in the statement"] * (not in_full)
+    return lines + ["--show prints the weights"] * (not in_full)

@@ -25,7 +25,6 @@ from nncheck.errors import Imprecise
 from nncheck.models.network import Affine, Network, Rectifier, Smooth
 
 PRECISIONS = (32, 40, 64, 128, 256, 1024)
-POINT_PRECISIONS = PRECISIONS[2:]
 _VALUE_BITS = 4096
 
 
@@ -73,7 +72,10 @@ def _summed(first: Forms | None, second: Forms) -> Forms:
 
 
 class Bounds:
-    """Layers get their interval bounds in order, each from the best bounds known before it."""
+    """Layers get their interval bounds in order, each from the best bounds known before it.
+
+    Float32 errors follow the sizes of values, so there they get them again after any change.
+    """
 
     def __init__(self, network: Network, box: Sequence[Interval], bits: int) -> None:
         if len(box) != network.layers[0].size or bits % 8:
@@ -83,18 +85,23 @@ class Bounds:
         self._ranges = [Range(lower, [-(-end * unit // 1) for _, end in box])]
         self._offsets: dict[int, Range] = {}
         """For an affine layer, a range for its value minus that of its rounded maps."""
+        self._float32, self._errors = network.float32, dict[int, list[int]]()
+        self._next = 1
+        """The first layer that is still to get interval bounds."""
 
     def copy(self) -> Bounds:
-        """Offsets stay true when ranges shrink, and are never changed, so the copy shares them."""
+        """Offsets and errors stay true when ranges shrink."""
         self._range(len(self._layers) - 1)
         other = copy.copy(self)
         other._ranges = list(self._ranges)
+        other._offsets, other._errors = dict(self._offsets), dict(self._errors)
         return other
 
     def _own(self, index: int) -> Range:
         """A range to change. Copies may still hold the old one."""
         lower, upper = self._range(index)
         self._ranges[index] = Range(list(lower), list(upper))
+        self._next = index + 1 if self._float32 else self._next
         return self._ranges[index]
 
     def assuming(self, index: int, neuron: int, at: Fraction, above: bool) -> Bounds:
@@ -125,34 +132,53 @@ class Bounds:
     def intervals(self, index: int) -> list[Interval]:
         return [self.interval(index, neuron) for neuron in range(self._layers[index].size)]
 
+    def float32_error(self, index: int, neuron: int) -> Fraction:
+        self._range(index)
+        return Fraction(self._errors[index][neuron], 1 << self._bits)
+
     def _range(self, index: int) -> Range:
-        while len(self._ranges) <= index:
-            layer = self._layers[len(self._ranges)]
-            if isinstance(layer, Affine):
-                self._ranges.append(self._affine_range(len(self._ranges), layer))
-            elif isinstance(layer, Rectifier):
-                self._ranges.append(self._rectifier_range(layer))
-            elif isinstance(layer, Smooth):  # it rises
-                values, error = layer.curve.values, layer.curve.error
-                lower, upper = (values(ends, self._bits) for ends in self._ranges[layer.source])
-                self._ranges.append(Range([v - error for v in lower], [v + error for v in upper]))
-            lower, upper = self._ranges[-1]
+        for at in range(self._next, index + 1):
+            lower, upper = self._by_intervals(at)
             if max(max(upper), -min(lower)).bit_length() > _VALUE_BITS:
                 raise Imprecise(f"a bound is over the limit of {_VALUE_BITS} bits")
+            for old in self._ranges[at : at + 1]:
+                lower, upper = list(map(max, lower, old.lower)), list(map(min, upper, old.upper))
+            self._ranges[at : at + 1], self._next = [Range(lower, upper)], at + 1
         return self._ranges[index]
+
+    def _by_intervals(self, index: int) -> Range:
+        layer = self._layers[index]
+        if isinstance(layer, Affine):
+            return self._affine_range(index, layer)
+        if isinstance(layer, Rectifier):
+            return self._rectifier_range(layer)
+        if not isinstance(layer, Smooth):
+            raise ValueError("only the first layer is an input")
+        values, error = layer.curve.values, layer.curve.error  # it rises
+        lower, upper = (values(ends, self._bits) for ends in self._ranges[layer.source])
+        return Range([v - error for v in lower], [v + error for v in upper])
 
     def _affine_range(self, index: int, layer: Affine) -> Range:
         bits, (bias, denominator, _) = self._bits, layer.bias
-        least = [(value << bits) // denominator for value in bias]
-        most = [value + 1 for value in least]
-        middle = width = [0] * layer.size
+        middle = width = doubt = total = [0] * layer.size
+        largest = 0
         for source, linear in layer.terms:
             (lower, upper), fixed = self._ranges[source], linear.fixed(bits)
-            errors = fixed.rounding_errors([max(-a, b) for a, b in zip(lower, upper, strict=True)])
-            least, most = list(map(sub, least, errors)), list(map(add, most, errors))
+            sizes = [max(-a, b) for a, b in zip(lower, upper, strict=True)]
+            doubt = list(map(add, doubt, fixed.rounding_errors(sizes)))
             middle = list(map(add, middle, products(fixed.rows, list(map(add, lower, upper)))))
             spread = products(fixed.absolute_rows, list(map(sub, upper, lower)))
             width = list(map(add, width, spread))
+            if layer.rounding:
+                total = list(map(add, total, products(fixed.absolute_rows, sizes)))
+                largest = max(largest, *sizes)
+        if layer.rounding:  # the sizes of its terms are themselves only known within the doubt
+            total = [ceil_div(t, 1 << bits) + d for t, d in zip(total, doubt, strict=True)]
+            self._errors[index] = layer.rounding.errors(total, ceil_div(largest, 1 << bits), bits)
+            doubt = list(map(add, doubt, self._errors[index]))
+        rounded = [(value << bits) // denominator for value in bias]
+        least = list(map(sub, rounded, doubt))
+        most = [value + 1 + d for value, d in zip(rounded, doubt, strict=True)]
         self._offsets[index] = Range(least, most)
         return Range(
             [(m - w >> bits + 1) + c for m, w, c in zip(middle, width, least, strict=True)],

@@ -73,8 +73,8 @@ class Branch:
         return [partial(Branch, self._network, self._bits, self.scope, half) for half in halves]
 
     def system(self) -> System:
-        ranges = self.bounds().intervals if self._bounds or self._box() else None
-        variables, formula = network_system(self._network, ranges, self._bits)
+        bounds = self.bounds() if self._bounds or self._box() else None
+        variables, formula = network_system(self._network, bounds, self._bits)
         return System(variables, formula.extended(self.scope))
 
     def require_empty(self, field: Field) -> None:

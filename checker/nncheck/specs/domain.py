@@ -159,13 +159,13 @@ class Domain:
         )
         return known and self._keeps(tokens)
 
-    def describe(self) -> list[str]:
+    def describe(self, whole: bool = False) -> list[str]:
         lines = [*self._shapes]
         lines += [f"each {name} is any of {show_set(s)}" for name, s in self.slots.items()]
         listed = sorted(self._listed)
-        lines += map(show, listed[:8])
-        if len(listed) > 8:
-            lines.append(f"and {len(listed) - 8} more, listed in the certificate")
+        lines += map(show, listed if whole else listed[:8])
+        if len(listed) > 8 and not whole:
+            lines.append(f"and {len(listed) - 8} more, which --show lists")
         if self.filter:
             lines += ["but only those on which this program is not 0:", *self.filter.syntax.lines]
         return lines

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from fractions import Fraction
 
+from nncheck.arithmetic.decimals import exactly
 from nncheck.specs.constraints import Conjunction, Constraint, Disjunction, Number
 
 CONSTANT = ""
@@ -94,3 +95,20 @@ def input_box(
         known = ends[index]
         ends[index] = end if known is None else tighter(known, end)
     return lower, upper
+
+
+def show_formula(formula: Conjunction) -> list[str]:
+    """Every line holds. Of the cases under `one of`, at least one does."""
+    lines = []
+    for terms, relation, bound in formula.constraints.values():
+        parts = [
+            ("-" * (c < 0) if abs(c) == 1 else f"{exactly(Fraction(c))} ") + n
+            for n, c in terms.items()
+        ]
+        total = " + ".join(parts).replace("+ -", "- ") or "0"
+        lines.append(f"{total} {relation} {exactly(Fraction(bound))}")
+    for cases in formula.disjunctions.values():
+        lines.append("one of")
+        for case in cases().values():
+            lines += [("    " if k else "  * ") + line for k, line in enumerate(show_formula(case))]
+    return lines

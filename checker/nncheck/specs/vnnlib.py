@@ -15,6 +15,7 @@ from nncheck.formats.sexpressions import Expression, parse_expressions
 from nncheck.specs.constraints import Conjunction
 from nncheck.specs.formulas import CONSTANT, Naming, Sum, added, all_of, at_most_zero, minus
 
+ELEMENT_TYPES = ("real", "float32")
 _FLAT = re.compile(r"([XY])_(0|[1-9][0-9]{0,8})")
 _INDEXED = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)?(?:\[([0-9,\s]{0,80})\])?")
 
@@ -36,8 +37,10 @@ class Query:
             text = decompressed(file, limits.QUERY_BYTES).decode("utf-8-sig")
         except UnicodeDecodeError:
             raise BadInput(f"{file.name}: not UTF-8 text") from None
-        self.source, self.version, self.network_name = file.name, 1, ""
+        self.file, self.source, self.version, self.network_name = file, file.name, 1, ""
         self.declared: dict[str, Declared] = {}
+        self.element_type = ""
+        """Version 1 has none."""
         self._flat: set[str] = set()
         self.naming, self._terms = Naming(), 0
         parts = []
@@ -102,8 +105,12 @@ class Query:
             words = [item.word for item in entry.items[1:]]
             if len(words) != 3 or not (words[0].isidentifier() and words[2].startswith("[")):
                 entry.fail("expected a name, an element type and a shape such as [1,5]")
-            if words[1] != "real":
-                entry.fail(f"the element type {quoted(words[1])} is not supported, only real")
+            if words[1] not in ELEMENT_TYPES:
+                known = " and ".join(ELEMENT_TYPES)
+                entry.fail(f"the element type {quoted(words[1])} is not supported, only {known}")
+            if self.element_type not in ("", words[1]):
+                entry.fail("the input and the output have different element types")
+            self.element_type = words[1]
             self.declared[side] = Declared(words[0], _indexed(entry.items[3])[1])
         if self.declared["X"].name == self.declared["Y"].name:
             command.fail("the input and the output have one name")

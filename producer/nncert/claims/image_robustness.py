@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from nncert.models.torch_network import TorchNetwork
-from nncert.search.attack import attack, placed
+from nncert.search.attack import attack, inside, placed
 from nncert.search.bounds import BoundSearch
 from nncheck.claims.image_robustness import ImageRobustness
 
@@ -35,7 +35,10 @@ class ImageSearch:
         region = self._claim.region
         centre = self._network.tensor([list(map(float, region.normalised(region.image)))])
         if not self._network(centre).min() > _SPARE:
-            yield Attempt("the image itself", region.image)
+            pixels = region.image
+            if self._claim.network.float32:
+                pixels = [inside(*ends, x) for ends, x in zip(region.box, pixels, strict=True)]
+            yield Attempt("the image itself", pixels)
         yield from self._attack(restarts=1, steps=16, seed=0)
         bounds = BoundSearch(self._network, self._lower, self._upper)
         for method, find in (("intervals", bounds.intervals), ("DeepPoly", bounds.deep_poly)):

@@ -87,7 +87,8 @@ class ImageJob:
             results[epsilon] = self.decide(claim | {"epsilon": exactly(epsilon)}, name, until)
             return results[epsilon].verdict
 
-        if at(Fraction(0)) == "proved":
+        least = _SMALLEST * self._loaded.network.float32  # an image alone may not be float32
+        if at(least) == "proved":
             for wanted in (["proved"], ["proved", "undecided"]):
                 while time.monotonic() < deadline:
                     lower = max(e for e, r in results.items() if r.verdict in wanted)
@@ -97,15 +98,13 @@ class ImageJob:
                     ):
                         break
                     guess = (
-                        min(lower * 3 or Fraction(1, 100), Fraction(1))
+                        min(lower * 3 if lower > least else Fraction(1, 100), Fraction(1))
                         if upper is None
                         else (lower + upper) / 2
                     )
                     at(round_down(guess, 3))
         seconds = sum(result.seconds for result in results.values())
-        best = results[
-            max((e for e, r in results.items() if r.verdict == "proved"), default=Fraction(0))
-        ]
+        best = results[max((e for e, r in results.items() if r.verdict == "proved"), default=least)]
         refuted = [e for e, r in results.items() if r.verdict == "refuted"]
         if refuted and best.verdict == "proved":
             beyond = {"beyond": results[min(refuted)].evidence["counterexample"]}

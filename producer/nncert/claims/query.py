@@ -8,9 +8,12 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from nncert.search.branch_trees import MORE_BITS, USUAL_BITS, Found, exact_leaf
+from nncert.search.cases import Exhausted
+from nncert.search.float32_points import float32_points, real_problems
 from nncert.search.problems import Search, box_centre
+from nncheck.claims.problems import Problem
 from nncheck.claims.query import QueryClaim
-from nncheck.errors import BadInput
+from nncheck.errors import BadInput, Imprecise
 from nncheck.specs.formulas import mapped, reads_output
 
 
@@ -23,14 +26,26 @@ class Attempt(NamedTuple):
 
 def _region_point(claim: QueryClaim) -> list[Fraction]:
     size = claim.network.layers[0].size
-    if claim.in_region(point := box_centre(claim.query.formula, size)):
-        return point
+    formula = claim.query.formula
+
+    def near(point: list[Fraction]) -> list[Fraction] | None:
+        points = float32_points(point, formula) if claim.network.float32 else [point]
+        return next(filter(claim.in_region, points), None)
+
+    if found := near(box_centre(formula, size)):
+        return found
     from nncert.search.solver import Solver
 
-    answer = Solver().decide(mapped(claim.query.formula, lambda c: None if reads_output(c) else c))
+    region = Problem(claim.network, mapped(formula, lambda c: None if reads_output(c) else c))
+    for _, inner in real_problems(region) if claim.network.float32 else [region]:
+        answer = Solver().decide(inner)
+        if isinstance(answer, dict) and (
+            found := near([answer.get(f"X_{index}", Fraction(0)) for index in range(size)])
+        ):
+            return found
     if not isinstance(answer, dict):
         raise BadInput(f"{claim.query.source}: the input region is empty")
-    return [answer.get(f"X_{index}", Fraction(0)) for index in range(size)]
+    raise Exhausted  # it may hold no float32 point
 
 
 def attempts(claim: QueryClaim, device: str, deadline: float = math.inf) -> Iterator[Attempt]:
@@ -48,3 +63,5 @@ def attempts(claim: QueryClaim, device: str, deadline: float = math.inf) -> Iter
         yield Attempt(point, search(MORE_BITS), MORE_BITS)
     except Found as found:
         yield Attempt(found.point)
+    except Imprecise:
+        raise Exhausted from None

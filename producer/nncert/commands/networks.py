@@ -12,6 +12,7 @@ import nncert
 from nncert.commands.options import (
     CrossCheck,
     Device,
+    Float32,
     Jobs,
     Json,
     Output,
@@ -43,6 +44,7 @@ def robust(
     max_radius: Annotated[
         bool, typer.Option("--max-radius", help="Bracket the largest certifiable epsilon.")
     ] = False,
+    float32: Float32 = False,
     timeout: Annotated[float, typer.Option(help="Seconds for each image.")] = 60,
     device: Device = "auto",
     as_json: Json = False,
@@ -59,6 +61,7 @@ def robust(
             mean=None if mean is None else mean.replace(",", " ").split(),
             std=None if std is None else std.replace(",", " ").split(),
             max_radius=max_radius,
+            float32=float32,
             timeout=timeout,
             device=device,
             progress=stage("searching"),
@@ -92,6 +95,7 @@ def verify(
             metavar="proved|refuted", help="Exit 1 on any other verdict, or on a disagreement."
         ),
     ] = None,
+    float32: Float32 = False,
     cross_check: CrossCheck = None,
     result: Annotated[
         Path | None, typer.Option(help="Write the competition's result file.")
@@ -121,6 +125,7 @@ def verify(
             timeout=timeout,
             jobs=jobs,
             device=device,
+            float32=float32,
             cross_check=solvers,
         )
     show(answer)
@@ -161,4 +166,4 @@ def export(
 @app.command(context_settings={"ignore_unknown_options": True})
 def supports(capability: Annotated[str, typer.Argument(help="Such as --onnx-operators.")]) -> None:
     """Print what `verify` supports, as the VNN-LIB standard asks."""
-    print("\n".join(solver_output.capability(capability)))
+    solver_output.show_capability(capability)

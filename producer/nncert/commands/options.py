@@ -22,6 +22,12 @@ Task = Annotated[
 Seed = Annotated[int, typer.Option(help="The seed of the initial weights.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Jobs = Annotated[int, typer.Option(help="Processes for the check.")]
+Files = Annotated[
+    list[str] | None, typer.Option(metavar="DIR", help="Also look here for pinned files, by hash.")
+]
+Float32 = Annotated[
+    bool, typer.Option("--float32", help="Claim it of every float32 evaluation, not of the reals.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
 CrossCheck = Annotated[
     list[str] | None,

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import nncert
-from nncert.commands.options import Jobs, Json, Output, app
+from nncert.commands.options import Files, Jobs, Json, Output, app
 from nncert.programs.files import literal_alphabet
 from nncert.report import terminal
 from nncheck.errors import BadInput
@@ -44,12 +44,15 @@ def equate(
 def chain(
     links: Annotated[list[Path], typer.Argument(metavar="CERT...", help="From the spec on.")],
     output: Output,
+    files: Files = None,
     jobs: Jobs = 1,
     as_json: Json = False,
 ) -> int:
     """Join certificates from `equate` and `prove` into one: Spec = Program = Model."""
     with terminal.stages() as stage:
-        report = nncert.chain(links, output, jobs=jobs, progress=stage("checking"))
+        report = nncert.chain(
+            links, output, files=files or [], jobs=jobs, progress=stage("checking")
+        )
     return terminal.show_report(report, as_json)
 
 

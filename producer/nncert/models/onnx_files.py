@@ -28,7 +28,7 @@ class OnnxNetwork(NamedTuple):
     """What a certificate must pin, by role."""
 
 
-def load_network(source: File) -> OnnxNetwork:
+def load_network(source: File, float32: bool = False) -> OnnxNetwork:
     files, folder = {"onnx": source}, Path(source.name).parent
 
     def external(location: str) -> File:
@@ -38,7 +38,7 @@ def load_network(source: File) -> OnnxNetwork:
             files[EXTERNAL + location] = read_file(folder / location, limits.WEIGHT_BYTES)
         return files[EXTERNAL + location]
 
-    return OnnxNetwork(build_network(read_onnx(source, external), source.name), files)
+    return OnnxNetwork(build_network(read_onnx(source, external), source.name, float32), files)
 
 
 def export_module(module: nn.Module, shape: Sequence[int]) -> bytes:

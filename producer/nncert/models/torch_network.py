@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import warnings
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from nncert.models.torch_curves import curve_values
+from nncheck.arithmetic.float32 import SIGNIFICANT_BITS
 from nncheck.arithmetic.linear_maps import LinearMap
+from nncheck.arithmetic.vectors import Vector
 from nncheck.models.network import Activation, Affine, Network, Rectifier, Smooth
+
+Range = tuple[Tensor, Tensor]
+Ranges = Mapping[int, Range]
 
 
 class _SparseProduct(torch.autograd.Function):
@@ -101,6 +107,8 @@ class TorchNetwork:
         self.layers = network.layers
         self.terms: dict[int, list[tuple[int, TorchMap]]] = {}
         self.biases: dict[int, Tensor] = {}
+        self._roundings: dict[int, tuple[float, Tensor]] = {}
+        """For a float32 layer, its relative error, and the sizes of its constant terms."""
         known, self._maps = self._maps, {}
         for index, layer in enumerate(self.layers):
             if isinstance(layer, Affine):
@@ -109,9 +117,55 @@ class TorchNetwork:
                         linear, self.dtype, self.device
                     )
                 self.terms[index] = [(source, self._maps[linear]) for source, linear in layer.terms]
-                values, denominator, _ = layer.bias
-                self.biases[index] = self.tensor([value / denominator for value in values])
+                self.biases[index] = self._vector(layer.bias)
+                if layer.rounding:
+                    count, _, constants, _ = layer.rounding
+                    share = count / (2**SIGNIFICANT_BITS - count)
+                    self._roundings[index] = share, self._vector(constants)
         return self
+
+    def _vector(self, x: Vector) -> Tensor:
+        return self.tensor([value / x.denominator for value in x.values])
+
+    def _spread(
+        self, index: int, widths: Callable[[Tensor, Tensor], Tensor], ranges: Ranges
+    ) -> Tensor:
+        parts = (
+            m.spread(widths(*ranges[s])[..., None, :])[..., 0, :] for s, m in self.terms[index]
+        )
+        return reduce(torch.add, parts)
+
+    @torch.no_grad()
+    def _error(self, index: int, ranges: Ranges) -> Tensor:
+        share, constants = self._roundings[index]
+        return share * (self._spread(index, lambda a, b: (-a).maximum(b), ranges) + constants)
+
+    def interval(self, index: int, ranges: Ranges) -> Range:
+        """From the ranges of its sources, which are [neuron] or [box, neuron]."""
+        layer = self.layers[index]
+        if isinstance(layer, Rectifier):
+            lower, upper = ranges[layer.source]
+            ends = torch.stack([lower, upper, lower.clamp(min=0).minimum(upper)])
+            values = functional.leaky_relu(ends, float(layer.slope))
+            return values.amin(0), values.amax(0)
+        if isinstance(layer, Smooth):
+            lower, upper = ranges[layer.source]
+            return curve_values(layer.curve, lower), curve_values(layer.curve, upper)
+        middle, half = self.biases[index], self._spread(index, lambda a, b: (b - a) / 2, ranges)
+        for source, linear in self.terms[index]:
+            middle = (
+                middle + linear.forward(torch.add(*ranges[source])[..., None, :] / 2)[..., 0, :]
+            )
+        half = half + self._error(index, ranges) if index in self._roundings else half
+        return middle - half, middle + half
+
+    @torch.no_grad()
+    def float32_errors(self, ranges: Ranges, last: int) -> dict[int, Tensor]:
+        """For the rounded layers up to one. Intervals fill in the ranges that are not given."""
+        rounded, known = [index for index in self._roundings if index <= last], dict(ranges)
+        for index in range(1, max(rounded, default=0)):
+            known[index] = known.get(index) or self.interval(index, known)
+        return {index: self._error(index, known) for index in rounded}
 
     def activated_layers(self) -> list[int]:
         return sorted({layer.source for layer in self.layers if isinstance(layer, Activation)})

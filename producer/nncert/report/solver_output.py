@@ -17,14 +17,21 @@ from nncert.verifying import Answer
 from nncheck.arithmetic.decimals import below, round_down
 from nncheck.formats.fields import Field
 from nncheck.formats.onnx import NEWEST_OPSET
-from nncheck.models.operators import OPERATORS
+from nncheck.models.operators import OPERATORS, REAL_ONLY
 from nncheck.printing import theorem
+from nncheck.specs.vnnlib import ELEMENT_TYPES
 
 _GRACE = 3
+_CONDITIONS = (
+    "Mul, MatMul, Gemm and Conv need one constant operand, and Div a constant divisor. "
+    "Softmax must come last. Shape only feeds constants. A Cast is read only if it rounds nothing."
+)
 _CAPABILITIES = {
     "--onnx-opset-versions": ["1", str(NEWEST_OPSET)],
-    "--onnx-element-types": ["real"],
-    "--onnx-operators": list(OPERATORS),
+    "--onnx-element-types": list(ELEMENT_TYPES),
+    "--onnx-operators": [
+        name + " real" * (name in REAL_ONLY) for name in OPERATORS if name != "Cast"
+    ],
     "--vnnlib-versions": ["1.0", "2.0"],
     "--hidden-node-theories": ["NH"],
     "--multiple-input-output-theories": ["SIO"],
@@ -36,8 +43,11 @@ _CAPABILITIES = {
 }
 
 
-def capability(name: str) -> list[str]:
-    return _CAPABILITIES[Field(name, "supports").choice(_CAPABILITIES)]
+def show_capability(name: str) -> None:
+    """The standard's form has no room for conditions, so those go to stderr."""
+    print("\n".join(_CAPABILITIES[Field(name, "supports").choice(_CAPABILITIES)]))
+    if name == "--onnx-operators":
+        print(_CONDITIONS, file=sys.stderr)
 
 
 def _decimal(number: Fraction) -> str:
@@ -53,7 +63,7 @@ def show(answer: Answer, result: Path | None, as_json: bool) -> None:
     lines, pairs = [answer.word], []
     for side, (name, shape), values in zip("XY", answer.declared, answer.values, strict=False):
         texts = list(map(_decimal, values))
-        lines += [f"{name} real [{','.join(map(str, shape))}]", *texts]
+        lines += [f"{name} {answer.element_type} [{','.join(map(str, shape))}]", *texts]
         pairs += [f"({side}_{index} {text})" for index, text in enumerate(texts)]
     if result:
         word = "timeout" if answer.word == "timed-out" else answer.word

@@ -58,13 +58,16 @@ def attack(
 def placed(point: Tensor, lower: Tensor, upper: Tensor, box: Sequence[Interval]) -> list[Fraction]:
     """The exact point that lies in `box` as `point` lies between `lower` and `upper`."""
     shares = ((point - lower).double() / (upper - lower)).nan_to_num(0).tolist()
-    return [_inside(a, b, share) for (a, b), share in zip(box, shares, strict=True)]
+    return [
+        inside(a, b, float(a) + share * float(b - a))
+        for (a, b), share in zip(box, shares, strict=True)
+    ]
 
 
-def _inside(lower: Fraction, upper: Fraction, share: float) -> Fraction:
-    """A point about this far along the range: a float32 value, if the range holds one."""
-    wanted = np.float32(float(lower) + share * float(upper - lower))
+def inside(lower: Fraction, upper: Fraction, near: Fraction | float) -> Fraction:
+    """A point of the range near this one: a float32 value, if the range holds one."""
+    wanted = np.float32(float(near))
     for value in (wanted, *np.nextafter(wanted, np.array([-np.inf, np.inf], np.float32))):
         if lower <= (exact := Fraction(float(value))) <= upper:
             return exact
-    return upper if share > 0.5 else lower
+    return upper if near > (lower + upper) / 2 else lower

@@ -12,13 +12,11 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from nncert.models.torch_curves import best_hint, line
-from nncert.models.torch_network import TorchMap, TorchNetwork
+from nncert.models.torch_network import Range, Ranges, TorchMap, TorchNetwork
 from nncheck import limits
 from nncheck.arithmetic.curves import HINT_STEPS, Curve
 from nncheck.models.network import Activation, Affine, Rectifier, Smooth, sources
 
-Range = tuple[Tensor, Tensor]
-Ranges = Mapping[int, Range]
 _LOCAL_NUMBERS = 2**25
 
 
@@ -190,6 +188,7 @@ class Substitution:
     ) -> Tensor:
         """Lower bounds [group, lane] on sums of forms in some layers. `seen` gets every layer's."""
         network, pending, totals = self._network, dict(forms), torch.zeros(())
+        errors = network.float32_errors(ranges, max(pending))
         while pending:
             index = max(pending)
             form, layer = pending.pop(index), network.layers[index]
@@ -203,6 +202,8 @@ class Substitution:
                 earlier = [(layer.source, self._moved(form, index, layer.source, None))]
             elif isinstance(layer, Affine):
                 constants = (form @ self._at(index, network.biases[index]).mT)[..., 0]
+                if index in errors:
+                    constants = constants - (form.abs() @ self._at(index, errors[index]).mT)[..., 0]
                 earlier = [(s, self._moved(form, index, s, m)) for s, m in network.terms[index]]
             else:
                 lower, upper = (self._at(index, end).mT for end in ranges[index])

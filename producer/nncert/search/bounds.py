@@ -6,13 +6,10 @@ from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from nncert.models.torch_curves import curve_values
-from nncert.models.torch_network import TorchNetwork
+from nncert.models.torch_network import Range, TorchNetwork
 from nncert.search.adam import Adam, Parameter
-from nncert.search.back_substitution import Range, Substitution
-from nncheck.models.network import Rectifier, Smooth
+from nncert.search.back_substitution import Substitution
 
 
 class BoundSearch:
@@ -30,27 +27,9 @@ class BoundSearch:
         self.ranges: dict[int, Range] = {0: (lower, upper)}
         self.steps: dict[int, Substitution] = {}
 
-    def _interval(self, index: int) -> Range:
-        layer = self._network.layers[index]
-        if isinstance(layer, Rectifier):
-            lower, upper = self.ranges[layer.source]
-            ends = torch.stack([lower, upper, lower.clamp(min=0).minimum(upper)])
-            values = functional.leaky_relu(ends, float(layer.slope))
-            return values.amin(0), values.amax(0)
-        if isinstance(layer, Smooth):
-            lower, upper = self.ranges[layer.source]
-            return curve_values(layer.curve, lower), curve_values(layer.curve, upper)
-        middle = self._network.biases[index]
-        half = torch.zeros_like(middle)
-        for source, linear in self._network.terms[index]:
-            lower, upper = self.ranges[source]
-            middle = middle + linear.forward((lower + upper)[None] / 2)[0]
-            half = half + linear.spread((upper - lower)[None] / 2)[0]
-        return middle - half, middle + half
-
     def _propagate(self, first: int = 1) -> Tensor:
         for index in range(first, self._last + 1):
-            self.ranges[index] = self._interval(index)
+            self.ranges[index] = self._network.interval(index, self.ranges)
             if index in self.steps:
                 self.ranges[index] = self.steps[index].tightened(self.ranges)
         return self._margins(self.ranges[self._last][0])
@@ -66,7 +45,7 @@ class BoundSearch:
         feeding = self._network.activated_layers()
         exact = {0: 0}  # layers on which intervals are exact, with how many maps have mixed inputs
         for index in range(1, self._last + 1):
-            lower, upper = self.ranges[index] = self._interval(index)
+            lower, upper = self.ranges[index] = self._network.interval(index, self.ranges)
             terms = self._network.terms.get(index, [])
             if len(terms) == 1 and terms[0][0] in exact:
                 mixing = exact[terms[0][0]] + any(

@@ -15,9 +15,8 @@ import torch
 from torch import Tensor
 
 from nncert.models.bridge import choose_device, threads
-from nncert.models.torch_network import TorchNetwork
+from nncert.models.torch_network import Ranges, TorchNetwork
 from nncert.search.attack import attack, placed
-from nncert.search.back_substitution import Ranges
 from nncert.search.bounds import BoundSearch
 from nncert.search.branch_trees import USUAL_BITS, Node, exact_leaf
 from nncert.search.cases import Exhausted

@@ -10,9 +10,9 @@ import msgpack
 import torch
 from torch import Tensor
 
-from nncert.models.torch_network import TorchNetwork
+from nncert.models.torch_network import Ranges, TorchNetwork
 from nncert.search.adam import Parameter
-from nncert.search.back_substitution import Ranges, Substitution
+from nncert.search.back_substitution import Substitution
 from nncheck.arithmetic.linear_maps import LinearMap
 from nncheck.arithmetic.vectors import Vector
 from nncheck.models.network import Affine, Network

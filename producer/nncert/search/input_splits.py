@@ -8,8 +8,9 @@ from fractions import Fraction
 import torch
 from torch import Tensor
 
+from nncert.models.torch_network import Range, Ranges
 from nncert.search.adam import Adam, Parameter
-from nncert.search.back_substitution import Range, Ranges, Substitution
+from nncert.search.back_substitution import Substitution
 from nncert.search.branching import BoxSearch, Open, row_of, stacked
 from nncert.search.goals import Leaves
 

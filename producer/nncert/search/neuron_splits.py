@@ -7,8 +7,8 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
+from nncert.models.torch_network import Range, Ranges
 from nncert.search.adam import Adam
-from nncert.search.back_substitution import Range, Ranges
 from nncert.search.branching import BoxSearch, Open, row_of, stacked
 from nncert.search.goals import Leaves
 from nncheck.models.network import Rectifier

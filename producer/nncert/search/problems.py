@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,6 +13,7 @@ import msgpack
 from nncert.search.branch_trees import Found, Node, exact_leaf
 from nncert.search.cases import Exhausted
 from nncert.search.exact import Offer, Tree, exact_tree
+from nncert.search.float32_points import float32_points, real_problems
 from nncheck.claims.problems import Problem
 from nncheck.errors import Imprecise
 from nncheck.models.network import Affine, Network
@@ -62,14 +64,19 @@ class Search:
         self._offer = offer or self._offer_by_enclosures
 
     def _offer_by_enclosures(self, point: Sequence[Fraction]) -> None:
-        with suppress(Imprecise):
-            if self._problem.met_at(point):
-                raise Found(point)
+        float32 = self._network.float32
+        for near in float32_points(point, self._problem.formula) if float32 else [point]:
+            with suppress(Imprecise):
+                if self._problem.met_at(near):
+                    raise Found(near)
 
-    def _exact(self, scope: Conjunction, cases: float = float("inf")) -> Tree:
+    def _exact(self, scope: Conjunction, cases: float = math.inf) -> Tree:
         if not (self._network.is_rational() or is_tiny(self._network)):
             raise Exhausted
-        system = Branch(self._network, self._bits, scope).system()
+        try:
+            system = Branch(self._network, self._bits, scope).system()
+        except Imprecise:  # float32 may overflow
+            raise Exhausted from None
         return exact_tree(self._network, system, self._offer, self._deadline, cases)
 
     def _tree(self, scope: Conjunction, attacks_only: bool = False) -> Node:
@@ -112,10 +119,15 @@ class Search:
         if time.monotonic() > self._deadline:
             raise Exhausted
         if is_tiny(self._network):
-            if any(None in ends for ends in hull(formula, self._size)):
-                return self._exact(formula)
+            unbounded = any(None in ends for ends in hull(formula, self._size))
             with suppress(Exhausted):
-                return self._exact(formula, _TINY_CASES)
+                return self._exact(formula, math.inf if unbounded else _TINY_CASES)
+            for real in real_problems(self._problem) if self._network.float32 else ():
+                search = Search(real, self._device, self._deadline, self._bits, self._offer)
+                with suppress(Exhausted):
+                    search._exact(real.formula, _TINY_CASES)
+            if unbounded:
+                raise Exhausted
         if len(formula.disjunctions) <= 2:
             self._tree(formula, attacks_only=True)  # an easy box must not wait for a hard one
         return self._tree(formula).serialised()

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from nncheck.errors import quoted
-from nncheck.formats.onnx import Graph
+from nncheck.formats.onnx import FLOATS, Graph
 from nncheck.models.network import Network
 from nncheck.models.operators import arithmetic, shapes, windows
 from nncheck.models.operators.call import Call
+from nncheck.models.rounded import Float32Builder
 from nncheck.models.tensors import Builder, Tensor, Variable
 
 OPERATORS: dict[str, Callable[[Call], Tensor]] = {
@@ -51,13 +52,25 @@ OPERATORS: dict[str, Callable[[Call], Tensor]] = {
 }
 
 
-def build_network(graph: Graph, name: str) -> Network:
-    build = Builder(graph.shape, graph.kind)
+REAL_ONLY = ("Sigmoid", "Softmax", "Softplus", "Tanh")
+"""IEEE 754 does not say how closely a runtime must compute these."""
+
+
+def _require_float32(build: Builder, tensors: Iterable[Tensor | None]) -> None:
+    for kind in {FLOATS.get(tensor.kind, "F32") for tensor in tensors if tensor} - {"F32"}:
+        build.fail(f"it has {kind} values, so a float32 claim would not be about it")
+
+
+def build_network(graph: Graph, name: str, float32: bool = False) -> Network:
+    """A final softmax is no layer, so whoever reads it in float32 must refuse it."""
+    build = (Float32Builder if float32 else Builder)(graph.shape, graph.kind)
     tensors: dict[str, Tensor | None] = {**graph.constants, graph.input: build.input}
     for node in graph.nodes:
         build.place = node.place
         if node.operator not in OPERATORS:
             build.fail("this operator is not supported")
+        if float32 and node.operator in REAL_ONLY and node.operator != "Softmax":
+            build.fail("IEEE 754 does not fix its accuracy, so it has no float32 claim")
         for source in filter(None, node.inputs):
             if tensors.get(source) is None:
                 build.fail(f"its input {quoted(source)} is not the first result of an earlier node")
@@ -76,6 +89,7 @@ def build_network(graph: Graph, name: str) -> Network:
         tensors[outputs[0]] = OPERATORS[node.operator](call)
         call.require_all_read()
     build.place, output = name, tensors.get(graph.output)
+    _require_float32(build, tensors.values() if float32 else ())
     if not isinstance(output, Variable):
         build.fail(f"the output {quoted(graph.output)} is not computed from the input")
     if any(node.operator == "Shape" for node in graph.nodes):  # runtimes believe declared shapes

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from fractions import Fraction
 from itertools import product
 
@@ -16,6 +17,8 @@ from nncheck.models.tensors import Tensor, Variable
 _DEFAULT_SLOPE = Fraction(10737418, 2**30)
 _DEFAULT_EPSILON = Fraction(10995116, 2**40)
 """0.01 and 1e-5 as float32, which is what those attributes are."""
+_NORM_ROUNDINGS = 7
+"""Adding epsilon, the root, a reciprocal, two multiplications and two additions."""
 
 
 def _numbers(x: Constant) -> list[Fraction]:
@@ -47,7 +50,7 @@ def _in_range(call: Call, x: Tensor) -> Tensor:
 
 
 def add(call: Call) -> Tensor:
-    return _in_range(call, call.build.added(*_operands(call)))
+    return _in_range(call, call.build.summed(*_operands(call)))
 
 
 def _negated(call: Call, x: Tensor) -> Tensor:
@@ -59,11 +62,18 @@ def _negated(call: Call, x: Tensor) -> Tensor:
 
 def sub(call: Call) -> Tensor:
     a, b = _operands(call)
-    return _in_range(call, call.build.added(a, _negated(call, b)))
+    return _in_range(call, call.build.summed(a, _negated(call, b)))
 
 
 def neg(call: Call) -> Tensor:
     return _in_range(call, _negated(call, call.input()))
+
+
+def _scaled(call: Call, x: Tensor, numbers: Iterable[Fraction], products: int) -> Tensor:
+    result = call.build.scaled(x, list(map(Factor, numbers)))
+    if isinstance(result, Constant):
+        return call.build.folded(result)
+    return call.build.rounded(result, products)
 
 
 def mul(call: Call) -> Tensor:
@@ -71,7 +81,7 @@ def mul(call: Call) -> Tensor:
     a, b = (b, a) if isinstance(b, Variable) else (a, b)
     if isinstance(b, Variable):
         call.fail("it multiplies two values that depend on the input, which is not linear")
-    return _in_range(call, call.build.scaled(a, list(map(Factor, _numbers(b)))))
+    return _in_range(call, _scaled(call, a, _numbers(b), 1))
 
 
 def div(call: Call) -> Tensor:
@@ -84,7 +94,7 @@ def div(call: Call) -> Tensor:
         call.build.spend(a.shape)
         quotients = [int(x / y) for x, y in zip(_numbers(a), _numbers(b), strict=True)]
         return _in_range(call, a._replace(values=Vector(quotients, 1, 0)))  # toward zero
-    return call.build.scaled(a, [Factor(1 / number) for number in _numbers(b)])
+    return _scaled(call, a, (1 / number for number in _numbers(b)), 2)  # perhaps by a reciprocal
 
 
 def relu(call: Call) -> Tensor:
@@ -92,7 +102,7 @@ def relu(call: Call) -> Tensor:
 
 
 def leaky_relu(call: Call) -> Tensor:
-    return call.build.rectified(call.real(), call.get("alpha", _DEFAULT_SLOPE))
+    return call.build.leaky(call.real(), call.get("alpha", _DEFAULT_SLOPE))
 
 
 def sigmoid(call: Call) -> Tensor:
@@ -149,11 +159,22 @@ def batch_normalization(call: Call) -> Tensor:
         call.fail("a variance plus epsilon is not positive")
     shape = (len(factors), *[1] * len(inner))
     centred = build.added(x, _negated(call, build.reshaped(mean, shape)))
-    each = [factor for factor in factors for _ in range(math.prod(inner))] * x.shape[0]
-    return build.added(build.scaled(centred, each), build.reshaped(bias, shape))
+    channels = [c for c in range(len(factors)) for _ in range(math.prod(inner))] * x.shape[0]
+    scaled = build.scaled(centred, [factors[c] for c in channels])
+    # A runtime may multiply x and the mean apart, and |x| + |mean| <= |x - mean| + 2 |mean|.
+    means = [2 * abs(number) for number in _numbers(mean)]
+    sizes = [
+        abs(b) + m * Fraction(abs(factor.times(1, 32)) + 1, 2**32)
+        for b, m, factor in zip(_numbers(bias), means, factors, strict=True)
+    ]
+    result = build.added(scaled, build.reshaped(bias, shape))
+    hidden = 1 + math.ceil(max(means, default=0))
+    return build.rounded(result, _NORM_ROUNDINGS, [sizes[c] for c in channels], hidden)
 
 
-def _product(call: Call, a: Tensor, b: Tensor, a_turned: bool, b_turned: bool) -> Tensor:
+def _product(
+    call: Call, a: Tensor, b: Tensor, a_turned: bool, b_turned: bool, alpha: Fraction = Fraction(1)
+) -> Tensor:
     """Of stacks of matrices. One that is `turned` stands for its transpose."""
     build = call.build
     stack = build.common_shape(a.shape[:-2], b.shape[:-2])
@@ -183,7 +204,9 @@ def _product(call: Call, a: Tensor, b: Tensor, a_turned: bool, b_turned: bool) -
         call.fail("it multiplies two values that depend on the input, which is not linear")
     values, denominator, _ = b.values
     weights = {line: values[line.start : line.stop : line.step] for line in {w for _, w in pairs}}
-    return build.linear(a, shape, [(x, weights[line]) for x, line in pairs], denominator)
+    factors = None if alpha == 1 else [Factor(alpha)] * len(pairs)
+    result = build.linear(a, shape, [(x, weights[line]) for x, line in pairs], denominator, factors)
+    return build.rounded(result, 1 + (alpha != 1))
 
 
 def matmul(call: Call) -> Tensor:
@@ -205,11 +228,8 @@ def gemm(call: Call) -> Tensor:
         call.flag("broadcast")
     if len(a.shape) != 2 or len(b.shape) != 2:
         call.fail(f"the shapes {list(a.shape)} and {list(b.shape)} are not both matrices")
-    result = _product(call, a, b, call.flag("transA"), call.flag("transB"))
-    result, beta = (
-        build.times(result, call.get("alpha", Fraction(1))),
-        call.get("beta", Fraction(1)),
-    )
+    alpha, beta = call.get("alpha", Fraction(1)), call.get("beta", Fraction(1))
+    result = _product(call, a, b, call.flag("transA"), call.flag("transB"), alpha)
     if call.optional(2) is None:
         return result
-    return build.added(result, build.broadcast(build.times(call.real(2), beta), result.shape))
+    return build.summed(result, build.broadcast(build.times(call.bias(2), beta), result.shape))

@@ -13,6 +13,8 @@ from nncheck.models.operators.call import Call
 from nncheck.models.tensors import Tensor
 
 _DIFFERENCE = (1, -1)
+_BY_RECIPROCAL = 2
+"""The roundings of a division."""
 
 
 class _Window(NamedTuple):
@@ -91,12 +93,12 @@ def conv(call: Call) -> Tensor:
             starts = range(output * depth * taps, (output + 1) * depth * taps, taps)
             weights = {used: [values[s + k] for s in starts for k in used] for used in patterns}
             rows += zip(indices, (weights[window.taps] for window in windows), strict=True)
-    result = build.linear(x, (batch, outputs, *shape), rows, denominator)
+    result = build.rounded(build.linear(x, (batch, outputs, *shape), rows, denominator), 1)
     if call.optional(2) is None:
         return result
     if call.real(2).shape != (outputs,):
         call.fail("its bias must hold one float for each channel")
-    return build.added(result, build.reshaped(call.real(2), (outputs, *[1] * len(shape))))
+    return build.summed(result, build.reshaped(call.bias(2), (outputs, *[1] * len(shape))))
 
 
 def average_pool(call: Call) -> Tensor:
@@ -113,7 +115,8 @@ def average_pool(call: Call) -> Tensor:
         for plane in range(planes)
         for window in windows
     ]
-    return call.build.linear(x, (*x.shape[:2], *shape), rows, 1, factors * planes)
+    result = call.build.linear(x, (*x.shape[:2], *shape), rows, 1, factors * planes)
+    return call.build.rounded(result, _BY_RECIPROCAL)
 
 
 def _mean(call: Call, x: Tensor, axes: list[int], keep: bool) -> Tensor:
@@ -124,7 +127,7 @@ def _mean(call: Call, x: Tensor, axes: list[int], keep: bool) -> Tensor:
     shape = [1 if axis in axes else n for axis, n in enumerate(x.shape) if keep or axis in others]
     x, ones = call.build.transposed(x, others + sorted(axes)), [1] * count
     rows = [(range(at, at + count), ones) for at in range(0, math.prod(x.shape), count)]
-    return call.build.linear(x, tuple(shape), rows, count)
+    return call.build.rounded(call.build.linear(x, tuple(shape), rows, count), _BY_RECIPROCAL)
 
 
 def global_average_pool(call: Call) -> Tensor:

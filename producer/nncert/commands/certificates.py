@@ -1,0 +1,36 @@
+"""Commands that hand a certificate on."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import nncert
+from nncert.commands.options import Files, Jobs, Output, app
+from nncert.report import terminal
+from nncheck.printing import summary
+
+Certificate = Annotated[Path, typer.Argument(metavar="CERT")]
+
+
+@app.command()
+def bundle(
+    certificate: Certificate,
+    output: Output,
+    files: Files = None,
+    check: Annotated[bool, typer.Option(help="Check the copy, and not only its hashes.")] = True,
+    jobs: Jobs = 1,
+) -> int:
+    """Write one folder with a certificate, its files and the checker, to check offline."""
+    with terminal.stages() as stage:
+        report = nncert.bundle(
+            certificate,
+            output,
+            files=files or [],
+            check=check,
+            jobs=jobs,
+            progress=stage("checking"),
+        )
+    print(summary(report))
+    terminal.say("nothing was written" if report.verdict == "rejected" else f"wrote {output}")
+    return int(report.verdict == "rejected")
