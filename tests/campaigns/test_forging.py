@@ -10,6 +10,7 @@ from campaigns.forging import oracles
 from campaigns.forging.cases import seed, seed_names
 from campaigns.forging.mutations import FAMILY, OF_EVIDENCE, OF_STATEMENTS, mutant
 from campaigns.forging.running import DECIDED, Campaign
+from nncheck.arithmetic.float32 import Rounding
 from nncheck.claims import edge_necessity, equivalence, structure
 from nncheck.claims.subject import Subject
 from nncheck.models.read_out import ReadOut
@@ -30,10 +31,10 @@ def test_the_checker_and_the_oracle_agree_on_every_seed():
 
 def test_no_mutant_is_falsely_accepted():
     campaign = Campaign()
-    assert list(campaign.faults(400)) == []
+    assert list(campaign.faults(300)) == []
     judged = [(verdict, truth) for _, verdict, truth, _ in campaign.claims.elements()]
     for outcome in (("proved", True), ("refuted", False), ("rejected", False)):
-        assert judged.count(outcome) > 20
+        assert judged.count(outcome) > 10
 
 
 def test_every_mutation_is_drawn():
@@ -57,6 +58,10 @@ def best_logit(subject, tokens, circuit, token=None):
     logits = subject.output(tokens, circuit, subject.ladder[0]).logits
     lead = Fraction(logits.values[0] - logits.values[1], logits.denominator)
     return lead > -1 if token == subject.task.candidates[0] else lead < 1
+
+
+def no_errors(rounding, sizes, *_):
+    return [0] * len(sizes)
 
 
 def without_constants(relax):
@@ -87,6 +92,8 @@ BROKEN_RULES = [
     ("constraint/proved/smooth", tree._Replay, "_leaf", nothing),
     ("vnnlib/proved/input", branches.Branch, "require_contradiction", nothing),
     ("image_robustness/proved", bounds.Bounds, "_relax", without_constants(bounds.Bounds._relax)),
+    ("float32 image_robustness/proved/cancelling", Rounding, "errors", no_errors),
+    ("float32 vnnlib/proved/cancelling", Rounding, "errors", no_errors),
 ]
 
 

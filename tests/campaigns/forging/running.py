@@ -82,6 +82,8 @@ class Campaign:
         try:
             oracle = opinion(case, index)
             truth, certain = oracle.truth(tables if finding.kind == "chain" else tables[index])
+            if finding.verdict == "refuted" and not oracle.refutes(tables[index]):
+                return f"a false acceptance: the counterexample of claim {index + 1} can pass"
             wrong = oracle.overstated(finding.figures) if finding.figures else []
         except Unsure:
             self.claims[name, finding.verdict, None, False] += 1

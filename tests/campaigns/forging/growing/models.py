@@ -164,10 +164,19 @@ def _thinned(case):
     return case
 
 
+def _varies(case):
+    oracle = opinion(case, 0)
+    return len({oracle.decision(x, oracle.edges) for x in oracle.inputs}) > 1
+
+
 def found(claim, form, truth):
     cases = (_drawn(Random(attempt), claim, form, not truth) for attempt in count())
-    case = next(case for case in cases if _truth(case) == truth)
-    return case if claim["kind"] == "local_edit" else _thinned(case)
+    cases = (case for case in cases if _truth(case) == truth)
+    if claim["kind"] == "local_edit":
+        return next(cases)
+    if claim["kind"] in ("invariance", "faithfulness"):  # a constant model would meet them
+        return next(filter(_varies, map(_thinned, filter(_varies, cases))))
+    return _thinned(next(cases))
 
 
 def with_evidence(case):
@@ -193,11 +202,7 @@ def with_evidence(case):
 def _robustness(form):
     for attempt in count():
         case = _drawn(Random(attempt), {"kind": "robustness", "epsilon": "1/64"}, form)
-        decided = opinion(case, 0)
-        if (
-            not _truth(case)
-            or len({decided.decision(x, decided.edges) for x in decided.inputs}) < 2
-        ):
+        if not (_truth(case) and _varies(case)):
             continue
         case = with_evidence(case)
         finding = case.check().claims[0]

@@ -51,9 +51,17 @@ def _absolute():
     return g.proto().SerializeToString()
 
 
+def _cancelling(seed=None, power=16):
+    """Over the reals its first three nodes change nothing. In float32 they round x coarsely."""
+    g = Sketch([1, 2])
+    x = g("Sub", g("Relu", g("Add", "x", 2.0**power)), "c0")
+    g("MatMul", x, [[1.0, -1.0], [0.5, 0.0]])
+    return g.proto().SerializeToString()
+
+
 def _image(make, pixels, **options):
     """For the first network whose proof needs hints. It also holds a point beyond epsilon."""
-    for seed in range(100):
+    for seed in range(20):
         Path("net.onnx").write_bytes(data := make(seed))
         network, image = read_onnx(data), np.array(pixels, np.float32)
         for label in range(2):
@@ -62,12 +70,13 @@ def _image(make, pixels, **options):
             case = read_case()
             if made.report.verdict != "proved" or "beyond" not in case.evidence:
                 continue
-            if b"slopes" in case.files.get("bulk", b""):
+            if b"slopes" in case.files.get("bulk", b"") or make is _cancelling:
                 yield "proved", case
                 case = case.copy()
                 case.claim["epsilon"] = made.report.claims[0].figures["counterexample_distance"]
                 case.evidence = {"counterexample": case.evidence["beyond"]}
-                del case.files["bulk"], case.body["bulk"]
+                case.files.pop("bulk", None)
+                case.body.pop("bulk", None)
                 yield "refuted", case
                 return
 
@@ -156,6 +165,21 @@ def _queries():
         yield name, _verified("", _query([*_BOX[:2], unsafe], 1, 1), _absolute(), "vnnlib")
 
 
+def _float32_queries():
+    for form in ("input splits", "neuron splits"):
+        yield f"proved/{form}", _branching(form, "float32")
+    relu = _dense(1)
+    box = ["(>= X_0 0)", "(<= X_0 0.63)", "(>= X_1 0)", "(<= X_1 0.63)"]
+    for name, network, assertions in (
+        ("refuted/point", relu, [*_BOX, f"(>= Y_0 {_peak(relu, -0.02)})"]),
+        ("proved/exact", _absolute(), [*_BOX[:2], "(> Y_0 1.001)"]),
+        ("proved/cancelling", _cancelling(power=21), [*box, "(>= Y_0 1.55)"]),
+        ("refuted/cancelling", _cancelling(), [*box, "(>= Y_0 0.92)"]),
+    ):
+        sizes = (1, 1) if "exact" in name else (2, 2)
+        yield name, _verified("", _query(assertions, *sizes, "float32"), network, "vnnlib")
+
+
 def _contracts():
     xor = [Layer([[1, 1], [1, 1]], [0, -1], "relu"), Layer([[1, -2]])]
     sigmoid = [Layer([[4, 4]], [-6], "sigmoid")]
@@ -201,4 +225,12 @@ def seeds():
         for verdict, case in _image(make, pixels, **options):
             yield f"image_robustness/{verdict}/{form}", case
     yield from ((f"vnnlib/{name}", case) for name, case in _queries())
+    for form, make, pixels, options in (
+        ("dense", _dense, [0.5, 0.25], {"mean": ["0.1"], "std": ["0.9"]}),
+        ("windows", _windowed, [0.5, 0.25, 0.875], {}),
+        ("cancelling", _cancelling, [0.5, 0.25], {}),
+    ):
+        for verdict, case in _image(make, pixels, float32=True, **options):
+            yield f"float32 image_robustness/{verdict}/{form}", case
+    yield from ((f"float32 vnnlib/{name}", case) for name, case in _float32_queries())
     yield from ((f"constraint/{name}", case) for name, case in _contracts())

@@ -16,6 +16,7 @@ _OPERATORS = [
     ["MaxPool", "AveragePool"],
     ["MatMul", "Gemm"],
 ]
+_SUMS = ("Gemm", "MatMul", "Conv", "Add", "Mul")
 _SCALES, _FLAGS = [0.5, -1.0, 0.0, 1.0, 1.01, 0.99, 2.0], [0, 1]
 _WINDOWS = {
     "pads": [[0, 0], [1, 0], [0, 1], [1, 1]],
@@ -138,6 +139,18 @@ def wiring(draw, case):
             node.input[draw.randrange(len(node.input))] = draw.choice(names)
 
 
+def cancellation(draw, case):
+    """A large number is added to a tensor and taken away again, which only float32 notices."""
+    with case.onnx() as model:
+        nodes, name = model.graph.node, f"large{len(model.graph.node)}"
+        at = draw.choice([k for k, node in enumerate(nodes) if node.op_type in _SUMS])
+        large = np.float32(draw.choice([-1, 1]) * 2 ** draw.randint(14, 25))
+        model.graph.initializer.append(numpy_helper.from_array(np.array(large), name))
+        result, nodes[at].output[0] = nodes[at].output[0], f"{name}a"
+        nodes.insert(at + 1, helper.make_node("Add", [f"{name}a", name], [f"{name}b"]))
+        nodes.insert(at + 2, helper.make_node("Sub", [f"{name}b", name], [result]))
+
+
 MUTATIONS = {
     weights: 7,
     element_type: 0.3,
@@ -147,4 +160,5 @@ MUTATIONS = {
     attribute: 1,
     operator: 0.7,
     wiring: 0.5,
+    cancellation: 1.5,
 }

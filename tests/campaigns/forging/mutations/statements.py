@@ -30,6 +30,17 @@ def normalisation(draw, case):
     mutate(draw, case.claim, ["normalisation"])
 
 
+def arithmetic(draw, case):
+    """A proof about the reals is passed off as one about float32, or the other way round."""
+    if "onnx" not in case.files or "contract" in case.statement:
+        raise KeyError("arithmetic")
+    types = [b" float32 ", b" real "]
+    if not case.statement.pop("arithmetic", None):
+        case.statement["arithmetic"], types = "float32", types[::-1]
+    if "query" in case.files:
+        case.files["query"] = case.files["query"].replace(*types)
+
+
 def claim_list(draw, case):
     """Claims are repeated, dropped or moved, with their evidence or without."""
     count = len(case.statement["claims"])
@@ -128,6 +139,7 @@ MUTATIONS = {
     figure: 3,
     epsilon: 5,
     normalisation: 1,
+    arithmetic: 1,
     claim_list: 0.3,
     domain: 1.5,
     candidates: 0.4,

@@ -3,6 +3,7 @@
 import json
 from functools import lru_cache
 
+from campaigns.forging.oracles.float32 import Float32Image, Float32Query
 from campaigns.forging.oracles.model_claims import MODEL_CLAIMS
 from campaigns.forging.oracles.network_claims import Constraint, ImageRobustness, Vnnlib
 from campaigns.forging.oracles.programs import EqualPrograms
@@ -13,14 +14,20 @@ ORACLES = {
     "image_robustness": ImageRobustness,
     "vnnlib": Vnnlib,
     "constraint": Constraint,
+    "float32 image_robustness": Float32Image,
+    "float32 vnnlib": Float32Query,
 }
+
+
+def kind_of(statement, claim):
+    return f"{statement.get('arithmetic', '')} {claim['kind']}".strip()
 
 
 @lru_cache(maxsize=512)
 def _opinion(text, index, files):
     statement = json.loads(text)
     claim = statement["claims"][index]
-    return ORACLES[claim["kind"]](statement, claim, dict(files))
+    return ORACLES[kind_of(statement, claim)](statement, claim, dict(files))
 
 
 def opinion(case, index):

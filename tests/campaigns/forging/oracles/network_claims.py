@@ -16,11 +16,13 @@ def network_of(statement, files):
     return WrittenNetwork(layers) if layers else read_onnx(files["onnx"])
 
 
-def normalised(claim, pixels, shape):
+def normalised(claim, pixels, shape, constant=number):
     scaling = claim.get("normalisation", {"mean": [0], "std": [1]})
     sizes = [n if axis == scaling.get("axis") else 1 for axis, n in enumerate(shape)]
-    mean, std = (each(number, np.array(scaling[k], object)).reshape(sizes) for k in ("mean", "std"))
-    return list(((np.array(pixels, object).reshape(shape) - mean) / std).flat)
+    mean, std = (
+        each(constant, np.array(scaling[k], object)).reshape(sizes) for k in ("mean", "std")
+    )
+    return list(((np.array(list(pixels), object).reshape(shape) - mean) / std).flat)
 
 
 def pixel_ranges(claim):
@@ -55,14 +57,14 @@ class ImageRobustness(_Search):
         self._margins = [logits[claim["label"]] - logit for logit in logits]
         del self._margins[claim["label"]]
         pairs = zip(pixels, ranges, strict=True)
-        self._box = all_of(all_of([at_most(a, x), at_most(x, b)]) for x, (a, b) in pairs)
+        self.region = all_of(all_of([at_most(a, x), at_most(x, b)]) for x, (a, b) in pairs)
         self._epsilon, self._falls_below = number(claim["epsilon"]), cache(self._solve)
-        self.sought = all_of([self._box, any_of(at_most(m, 0) for m in self._margins)])
+        self.sought = all_of([self.region, any_of(at_most(m, 0) for m in self._margins)])
         self.vacuous = not self._margins or any(a > b for a, b in ranges)
 
     def _solve(self, bound):
         lower = any_of(less(margin, number(bound)) for margin in self._margins)
-        return self.script.solvable(all_of([self._box, lower]))
+        return self.script.solvable(all_of([self.region, lower]))
 
     def overstated(self, figures):
         wrong = ["min_radius"] * (number(figures.get("min_radius", 0)) > self._epsilon)
@@ -73,13 +75,13 @@ class ImageRobustness(_Search):
 class Vnnlib(_Search):
     def __init__(self, statement, claim, files):
         super().__init__(statement, files)
-        self._query, inputs = Query(files["query"]), self.script.inputs
-        self.sought = self._query.formula(inputs, self.network(inputs))
+        self.query, inputs = Query(files["query"]), self.script.inputs
+        self.sought = self.query.formula(inputs, self.network(inputs))
+        self.region = self.query.formula(inputs, None)
 
     def search(self):
-        script = Script(self.network.size)
         truth = super().search()
-        self.vacuous = truth and not script.solvable(self._query.formula(script.inputs, None))
+        self.vacuous = truth and not Script(self.network.size).solvable(self.region)
         return truth
 
 

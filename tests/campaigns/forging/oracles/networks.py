@@ -23,6 +23,7 @@ class Reals:
     maximum = staticmethod(maximum)
     curve = staticmethod(curve)
     softmax = staticmethod(softmax)
+    divide = staticmethod(operator.truediv)
 
     def dot(self, a, b, bias=()):
         return sum([*map(operator.mul, a, b), *bias], number(0))
@@ -106,7 +107,12 @@ class _Operators:
     def AveragePool(self, x):
         whole = self._given.get("count_include_pad", 0) * math.prod(self._given["kernel_shape"])
         one = self._in.number(1)
-        return self._pooled(x, lambda v: self._in.dot(v, [one] * len(v)) / (whole or len(v)))
+        return self._pooled(
+            x,
+            lambda v: self._in.divide(
+                self._in.dot(v, [one] * len(v)), self._in.number(whole or len(v))
+            ),
+        )
 
     def Relu(self, x):
         return each(self._in.leaky, x)
@@ -136,9 +142,11 @@ class _Operators:
     def Transpose(self, x):
         return x.transpose(self._given.get("perm"))
 
-    Add, Sub, Mul, Div, Neg = map(
-        staticmethod, [operator.add, operator.sub, operator.mul, operator.truediv, operator.neg]
-    )
+    def Div(self, a, b):
+        return each(self._in.divide, a, b)
+
+    Add, Sub = staticmethod(operator.add), staticmethod(operator.sub)
+    Mul, Neg = staticmethod(operator.mul), staticmethod(operator.neg)
     Identity = staticmethod(np.copy)
 
 

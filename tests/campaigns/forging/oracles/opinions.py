@@ -22,6 +22,10 @@ class Opinion:
         """Whether a point in the evidence is a witness, by the oracle's own evaluation."""
         return False
 
+    def refutes(self, evidence):
+        """False if a refutation needs more than a false statement, and this evidence lacks it."""
+        return True
+
     def overstated(self, figures):
         """The names of printed figures that are false."""
         return []

@@ -34,9 +34,8 @@ class Query:
         declared = [entry for c in commands if c[0] == "declare-network" for entry in c[2:]]
         self._names = [entry[1] for entry in declared] or ["X", "Y"]
         self._shapes = [_indices(entry[3]) for entry in declared]
-        self.types = {entry[2] for entry in declared}
 
-    def formula(self, inputs, outputs, constant=number):
+    def formula(self, inputs, outputs):
         """Without `outputs`, it is the input region: comparisons that read them count as true."""
 
         def term(expression):
@@ -49,7 +48,7 @@ class Query:
                     else reduce(_ARITHMETIC[head], values)
                 )
             if not (match := _NAME.fullmatch(expression)):
-                return constant(expression)
+                return number(expression)
             side = self._names.index(match[1])
             if side and outputs is None:
                 raise LookupError

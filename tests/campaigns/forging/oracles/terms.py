@@ -4,6 +4,7 @@ Numbers are FLINT's rationals. A formula is a boolean, (relation, term) for a co
 or (connective, formulas).
 """
 
+import re
 from fractions import Fraction
 from functools import cache, reduce
 from itertools import islice, product
@@ -250,16 +251,28 @@ class Script:
             pairs = [draw.choices(found * 3 + [found[0] - 1, found[-1] + 1], k=2) for found in ends]
             yield [a + (b - a) * fmpq(draw.randrange(17), 16) for a, b in pairs]
 
+    def _ask(self, formula, command):
+        lines = [f"(declare-const v{index} Real)" for index in range(self._count)]
+        for index, step in enumerate(self._steps, self.size):
+            lines.append(f"(assert (= v{index} (ite {' '.join(map(_smt, step))})))")
+        text = f"(push) {''.join(lines)} (assert {_smt(formula)}) (check-sat) {command} (pop)"
+        return z3.Z3_eval_smtlib2_string(_context().ref(), text).splitlines()
+
     def solvable(self, formula):
         """By Z3 if the script is exact. Otherwise False only means that no sample is a solution."""
         if isinstance(formula, bool):
             return formula
         if not self.exact:
             return any(self.holds_at(formula, point) for point in self.samples(formula))
-        lines = [f"(declare-const v{index} Real)" for index in range(self._count)]
-        for index, step in enumerate(self._steps, self.size):
-            lines.append(f"(assert (= v{index} (ite {' '.join(map(_smt, step))})))")
-        text = f"(push) {''.join(lines)} (assert {_smt(formula)}) (check-sat) (pop)"
-        return {"sat": True, "unsat": False}[
-            z3.Z3_eval_smtlib2_string(_context().ref(), text).strip()
-        ]
+        return {"sat": True, "unsat": False}[self._ask(formula, "")[0]]
+
+    def solutions(self, formula):
+        """One, or none."""
+        if self.exact and self.solvable(formula):
+            asked = "".join(f'(eval v{k} :completion true)(echo ";")' for k in range(self.size))
+            texts = "".join(self._ask(formula, asked)[1:]).split(";")[:-1]
+            ratios = [re.findall(r"([0-9]+)\.0", text) for text in texts]
+            yield [
+                fmpq(*map(int, r)) * (-1) ** t.count("-")
+                for r, t in zip(ratios, texts, strict=True)
+            ]
