@@ -14,7 +14,7 @@ from typing import NoReturn
 from nncheck import limits
 from nncheck.checking import check_certificate
 from nncheck.errors import BadInput, lines_of, printable
-from nncheck.formats.files import SHA256, read_file
+from nncheck.formats.files import SHA256, read_file, real_path
 from nncheck.printing import summary, theorem
 from nncheck.showing import show_certificate
 from nncheck.verdicts import EXIT_STATUS, Verdict, prevailing
@@ -80,16 +80,16 @@ def _listed_statements(options: argparse.Namespace) -> dict[str, list[str]]:
     text, listed = read_file(name, limits.JSON_BYTES).data.decode("utf-8-sig", "replace"), {}
     for number, line in enumerate(lines_of(text, name), 1):
         if words := line.strip().split(maxsplit=1):
-            path = os.path.realpath(os.path.join(os.path.dirname(name), words[-1]))
+            path = real_path(os.path.join(os.path.dirname(name), words[-1]))
             if len(words) != 2 or not SHA256.fullmatch(words[0]) or path in listed:
                 raise BadInput(f"{name}, line {number}: expected a SHA-256 and a new certificate")
             if not os.path.exists(path):
                 raise BadInput(f"{name}, line {number}: there is no file {words[1]}")
             listed[path] = [words[0]]
     for path in options.certificates:
-        if os.path.realpath(path) not in listed:
+        if real_path(path) not in listed:
             raise BadInput(f"{name}: it lists no statement for {path}")
-    return {path: listed[os.path.realpath(path)] for path in options.certificates}
+    return {path: listed[real_path(path)] for path in options.certificates}
 
 
 def _show_progress(done: int, total: int) -> None:

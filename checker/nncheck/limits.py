@@ -44,6 +44,8 @@ CONSTANT_BITS = 4096
 EXTERNAL_FILES = 4096
 IMAGES = 10000
 STEP_NUMBERS = 2**22
+POINT_WORK = 2**26
+"""Neurons that are back-substituted at a float32 point, times the connections."""
 RECORD_BYTES = 2**23
 OPEN_BRANCHES = 2**16
 QUERY_BYTES = 2**26

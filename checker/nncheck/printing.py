@@ -12,14 +12,16 @@ def _block(heading: str, lines: list[str]) -> list[str]:
     return [(heading * (row == 0)).ljust(_MARGIN) + line for row, line in enumerate(lines)]
 
 
+def first_rejection(report: Report) -> str:
+    for number, finding in enumerate(report.claims, 1):
+        if finding.verdict == "rejected":
+            return f"claim {number} ({finding.kind}), {finding.details[0]}"
+    return ""
+
+
 def summary(report: Report) -> str:
     """One line, with the cause if the check failed."""
-    causes = [
-        f"{report.certificate}: claim {number} ({finding.kind}), {finding.details[0]}"
-        for number, finding in enumerate(report.claims, 1)
-        if finding.verdict == "rejected"
-    ]
-    text = report.message or (causes[0] if causes else report.certificate)
+    text = report.message or ": ".join(filter(None, [report.certificate, first_rejection(report)]))
     if report.verdict == "unchecked":
         text += ": this is only what it states, and no claim has been checked"
     return printable(f"{report.verdict.upper()}  {text}")

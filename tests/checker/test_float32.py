@@ -72,6 +72,7 @@ def chain(seed):
             lambda x: g("Sub", numbers(3), x),
             lambda x: g("Div", x, numbers(3) + 7),
             lambda x: g("Add", g("Neg", x), "x"),
+            lambda x: g("Sub", g("MatMul", "x", numbers(3, 3)), g("Mul", x, numbers(3))),
             lambda x: g("Add", g("Relu", x), g("Mul", numbers(3), numbers(3))),
             lambda x: g("Clip", g("Add", x, numbers(3)), -0.3, 2.0**23),
             lambda x: g("LeakyRelu", x, alpha=float(g.random.choice([0.1, -3, 0.5]))),
@@ -80,7 +81,7 @@ def chain(seed):
             lambda x: g("Gemm", x, numbers(3, 3), alpha=0.5),
             lambda x: g("BatchNormalization", x, *numbers(3, 3), abs(numbers(3)), epsilon=1e-5),
             lambda x: g("Sub", x, g("ReduceMean", x)),
-        ][g.random.integers(12)](x)
+        ][g.random.integers(13)](x)
     return g, numbers(1, 3).astype(np.float32)
 
 
@@ -113,6 +114,24 @@ def test_a_long_sum_can_lose_each_small_term():
     g("MatMul", "x", np.ones([101, 1]))
     *_, ((lower, upper),) = enclosures(g.network(float32=True), at(x))
     assert 1 - Fraction(2, 2**24) < lower <= 1 < 1 + Fraction(100, 2**24) <= upper
+
+
+@pytest.mark.parametrize(
+    "join",
+    [
+        lambda g, total, large: g("Add", total(1), large),
+        lambda g, total, large: g("Sub", large, total(-1)),
+        lambda g, total, large: g("Sub", [2.0**24], total(-1)),
+        lambda g, total, large: g("Add", g("Relu", large), g("Neg", total(-1))),
+        lambda g, total, large: g("Gemm", "x", np.ones([16, 1]), large),
+    ],
+)
+def test_an_addend_may_join_the_sum_before_it(join):
+    g = Sketch([1, 16])
+    large = g("Mul", g("Gather", "x", [0], axis=1), 2.0**24)
+    join(g, lambda sign: g("MatMul", "x", np.full([16, 1], float(sign))), large)
+    for ((lower, upper),) in enclosures(g.network(float32=True), at(np.ones(16))):
+        assert 2**24 - 8 < lower <= 2**24 < 2**24 + 16 <= upper
 
 
 def test_an_underflow_is_counted():
@@ -148,7 +167,6 @@ def test_errors_shrink_in_one_branch_only():
         (lambda g: g("Sigmoid", "x"), "IEEE 754 does not fix its accuracy"),
         (lambda g: g("Tanh", "x"), "IEEE 754 does not fix its accuracy"),
         (lambda g: g("Relu", g("Cast", "x", to=TensorProto.DOUBLE)), "it has F64 values"),
-        (lambda g: g("Gemm", "x", g.floats(2, 2), "x"), "its input 3 must be a constant"),
         (lambda g: g("Add", "x", g("MatMul", g.floats(2), g.floats(2, 2))), "no single value"),
         (lambda g: g("Add", "x", g("Mul", 1e30, 1e30)), "a float32 value overflows"),
     ],

@@ -311,3 +311,18 @@ def test_a_false_declared_shape_is_refused_if_shapes_are_read():
     model.graph.value_info.append(helper.make_tensor_value_info("n0", TensorProto.FLOAT, [2, 2]))
     with pytest.raises(BadInput, match="'n0' is declared as"):
         read(model.SerializeToString())
+
+
+def test_empty_tensors_cost_their_other_axes():
+    g = Sketch([1])
+    g("Transpose", np.zeros([0, 2**24], np.float32))
+    with pytest.raises(BadInput, match="connections"):
+        g.network()
+
+
+def test_constant_nodes_count_as_stored():
+    g = Sketch([1])
+    for _ in range(3):
+        g("Constant", value=TensorProto(dims=[2**24], data_type=TensorProto.FLOAT))
+    with pytest.raises(BadInput, match="its constants are over the limit"):
+        g.network()

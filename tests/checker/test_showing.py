@@ -41,7 +41,8 @@ def test_it_is_whole_and_ignores_the_evidence(tmp_path, capsys):
 def test_a_query_is_written_out():
     report = show_certificate(CERTS / "refuted" / "absorbing_float32.json")
     assert report.claims[0].details[1:] == ["-X_0 <= -1", "X_0 <= 3", "Y_0 < 0.5"]
-    assert "'y' = Sub('kept', stored [1])" in report.setting["network"]
+    assert "'y' = Sub('kept', {33554432})" in report.setting["network"]
+    assert "opset 17; the input is 'x', and the output 'y'" in report.setting["network"]
 
 
 def test_a_wrong_file_is_not_shown(tmp_path):
@@ -65,6 +66,7 @@ def test_a_wrong_file_is_not_shown(tmp_path):
             2,
             "line 3: expected a SHA-256 and a new",
         ),
+        ("{xor} a\0", 2, "not a usable path"),
         ("{xor}", 2, "line 1: expected a SHA-256"),
     ],
 )

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from nncheck.arithmetic.vectors import Vector, ceil_div
+from nncheck.arithmetic.vectors import Vector, add, ceil_div
 from nncheck.errors import Imprecise
 
 SIGNIFICANT_BITS = 24
@@ -55,6 +55,14 @@ class Rounding(NamedTuple):
     """For each neuron, the sum of the sizes of its constant terms."""
     span: int
     """No factor, product or partial sum exceeds this times the larger of 1 and the inputs."""
+
+    def plus(self, other: Rounding) -> Rounding:
+        """For the terms of both in one sum, in which a term may pass the additions of both."""
+        products, constants = (
+            max(self.products, other.products),
+            add(self.constants, other.constants),
+        )
+        return Rounding(self.depth + other.depth, products, constants, self.span + other.span)
 
     def reach(self, largest_input: int) -> int:
         reach = 2 * self.span * max(largest_input, 1)

@@ -53,6 +53,11 @@ class LinearMap:
         pairs = zip(values, self.factors, strict=True)
         return Vector.of([factor.ratio * value / denominator for value, factor in pairs])
 
+    def negated(self) -> LinearMap:
+        flipped = {id(weights): [-w for w in weights] for weights in _distinct(self.rows, 1)}
+        rows = [(indices, flipped[id(weights)]) for indices, weights in self.rows]
+        return LinearMap(rows, self.width, self.denominator, self.factors)
+
     def term_sizes(self, x: Vector) -> Vector:
         """The sizes of each row's terms, summed. Nothing cancels, not even in the denominator."""
         rows = [(indices, list(map(abs, weights))) for indices, weights in self.rows]

@@ -80,8 +80,12 @@ def absolute(x: Vector) -> Vector:
     return x._replace(values=list(map(abs, x.values)))
 
 
+def negated(x: Vector) -> Vector:
+    return x._replace(values=[-value for value in x.values])
+
+
 def subtract(x: Vector, y: Vector) -> Vector:
-    return add(x, Vector([-v for v in y.values], y.denominator, y.radius))
+    return add(x, negated(y))
 
 
 def concatenate(parts: Sequence[Vector]) -> Vector:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from nncheck import limits
 from nncheck.formats.fields import Field, parse_json
-from nncheck.formats.files import Bulk, File, Pin, hash_bulk, open_pinned, read_file
+from nncheck.formats.files import Bulk, File, Pin, hash_bulk, open_pinned, read_file, real_path
 
 FORMAT = "nncert-certificate"
 VERSION = 1
@@ -33,10 +33,15 @@ class Certificate(NamedTuple):
 
     def open_files(self, folders: Sequence[str], held: Mapping[str, File]) -> dict[str, File]:
         """Those of the statement, by their role. `held` has files in memory, by their hash."""
-        read, beside = (
-            partial(read_file, limit=limits.WEIGHT_BYTES),
-            os.path.dirname(self.file.name),
-        )
+        beside, known = os.path.dirname(self.file.name), dict[str, File]()
+
+        def read(path: str) -> File:
+            """Many paths may lead to one pinned file, which is then held once."""
+            file = known.get(real_path(path)) or read_file(path, limits.WEIGHT_BYTES)
+            if any(pin.sha256 == file.sha256 for pin in self.pins.values()):
+                known[real_path(path)] = file
+            return file._replace(name=path)
+
         files: dict[str, File] = {}
         for role, pin in sorted(self.pins.items(), key=lambda pair: pair[0].startswith(EXTERNAL)):
             if role.startswith(EXTERNAL):  # it is where the ONNX file says, and nowhere else

@@ -75,6 +75,13 @@ def _opened(name: str, limit: int) -> Iterator[tuple[BinaryIO, int]]:
         raise BadInput(f"{name}: {problem.strerror}") from None
 
 
+def real_path(path: str) -> str:
+    try:
+        return os.path.realpath(path)
+    except ValueError as problem:
+        raise BadInput(f"{path}: not a usable path ({problem})") from None
+
+
 def read_file(path: str | os.PathLike[str], limit: int) -> File:
     with _opened(os.fspath(path), limit) as (stream, size):
         return File.of(os.fspath(path), stream.read(size) or b"")

@@ -9,6 +9,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from nncheck import limits
+from nncheck.arithmetic.decimals import exactly
 from nncheck.arithmetic.vectors import Vector
 from nncheck.errors import BadInput, quoted
 from nncheck.formats.files import File, decompressed
@@ -20,12 +21,15 @@ FLOATS = {1: "F32", 10: "F16", 11: "F64", 16: "BF16"}
 INTEGERS = {6: "i", 7: "q", 9: "B"}
 """int32, int64 and bool, with their struct codes."""
 _BOOL = 9
+_SHOWN_ELEMENTS = 8
 _SIZES = {1: 4, 10: 2, 11: 8, 16: 2, 6: 4, 7: 8, 9: 1}
 
 # Functions, sparse tensors and subgraphs are not among these fields, so they are refused.
 _MODEL = (1, 2, 3, 4, 5, 6, 7, 8, 14)
 _GRAPH = (1, 2, 5, 10, 11, 12, 13, 16)
 _NODE = (1, 2, 3, 4, 5, 6, 7, 9)
+_ATTRIBUTE = (1, 2, 3, 4, 5, 7, 8, 13, 20)
+_WITH_TENSORS = ("Constant", "ConstantOfShape")
 _TENSOR = (1, 2, 4, 5, 7, 8, 9, 10, 12, 13, 14, 16)
 
 Shape = tuple[int, ...]
@@ -144,7 +148,9 @@ def _node(node: Message, number: int, external: External) -> Node:
     node.place += f": the node {quoted(node.text(3) or number)} ({operator[:80]})"
 
     def attributes() -> dict[str, Any]:
-        entries = node.messages(5, (1, 2, 3, 4, 5, 7, 8, 13, 20))
+        entries = node.messages(5, _ATTRIBUTE)
+        if operator not in _WITH_TENSORS and any(5 in entry for entry in entries):
+            node.fail("it has a tensor as an attribute")
         values = {entry.text(1): _attribute(entry, external) for entry in entries}
         if len(values) != len(entries):
             node.fail("an attribute is given twice")
@@ -184,8 +190,11 @@ def read_onnx(file: File, external: External) -> Graph:
         model.fail(f"not an ONNX file with a graph and one opset from 1 to {NEWEST_OPSET}")
     graph = model.message(7, _GRAPH)
     tensors = graph.messages(5, _TENSOR)
-    if sum(require_size(tuple(t.integers(1)), t.place) for t in tensors) > limits.STORED_ELEMENTS:
-        graph.fail(f"its initializers are over the limit of {limits.STORED_ELEMENTS} elements")
+    entries = graph.messages(1, _NODE)
+    values = [a for n in entries if n.text(4) in _WITH_TENSORS for a in n.messages(5, _ATTRIBUTE)]
+    stored = tensors + [value.message(5, _TENSOR) for value in values]
+    if sum(require_size(tuple(t.integers(1)), t.place) for t in stored) > limits.STORED_ELEMENTS:
+        graph.fail(f"its constants are over the limit of {limits.STORED_ELEMENTS} elements")
     constants = {tensor.text(8): _constant(tensor, external) for tensor in tensors}
     if len(constants) != len(tensors):
         graph.fail("two initializers have one name")
@@ -193,7 +202,7 @@ def read_onnx(file: File, external: External) -> Graph:
     outputs = graph.messages(12, (1, 2, 3, 4))
     if len(inputs) != 1 or len(outputs) != 1:
         graph.fail(f"{len(inputs)} inputs and {len(outputs)} outputs; one of each is supported")
-    nodes = [_node(node, n, external) for n, node in enumerate(graph.messages(1, _NODE), 1)]
+    nodes = [_node(node, n, external) for n, node in enumerate(entries, 1)]
     shape, kind = _input_type(inputs[0])
 
     def declared() -> list[tuple[str, list[int | None]]]:
@@ -207,17 +216,20 @@ def read_onnx(file: File, external: External) -> Graph:
     )
 
 
+def _shown(value: Any) -> str:
+    shape, values = (value.shape, value.values) if isinstance(value, Constant) else ((), value)
+    if not isinstance(values, Vector):
+        return exactly(value) if isinstance(value, Fraction) else repr(value)
+    if len(values.values) > _SHOWN_ELEMENTS:
+        return f"stored {list(shape) or [len(values.values)]}"
+    return "{" + ", ".join(exactly(Fraction(v, values.denominator)) for v in values.values) + "}"
+
+
 def describe_nodes(graph: Graph) -> list[str]:
-    """One line for each, with the shapes of stored inputs in place of their values."""
-
-    def shown(value: Any) -> str:
-        if isinstance(value, Constant | Vector):
-            return f"stored {list(value.shape)}" if isinstance(value, Constant) else "stored"
-        return str(value) if isinstance(value, Fraction) else quoted(value)
-
-    lines = []
+    """One line for each. A long constant is shown by its shape."""
+    lines = [f"opset {graph.opset}; the input is {graph.input!r}, and the output {graph.output!r}"]
     for node in graph.nodes:
-        parts = [shown(graph.constants.get(name, name)) for name in node.inputs]
-        parts += [f"{key}={shown(value)}" for key, value in node.attributes().items()]
-        lines.append(f"{quoted(node.outputs[0])} = {node.operator}({', '.join(parts)})")
+        parts = [_shown(graph.constants.get(name, name)) for name in node.inputs]
+        parts += [f"{key}={_shown(value)}" for key, value in node.attributes().items()]
+        lines.append(f"{node.outputs[0]!r} = {node.operator}({', '.join(parts)})")
     return lines

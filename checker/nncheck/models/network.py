@@ -28,6 +28,9 @@ class Affine(NamedTuple):
     rounding: Rounding | None = None
     """If it is worked out in float32, what bounds its distance from that."""
 
+    def connections(self) -> int:
+        return sum(len(indices) for _, linear in self.terms for indices, _ in linear.rows)
+
     def exact(self, values: Sequence[Vector]) -> Vector:
         """From the exact values of the layers before it."""
         pairs = [(linear, values[source]) for source, linear in self.terms]

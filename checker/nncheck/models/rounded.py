@@ -8,7 +8,7 @@ from fractions import Fraction
 
 from nncheck.arithmetic.float32 import SIGNIFICANT_BITS, Rounding, nearest
 from nncheck.arithmetic.linear_maps import LinearMap
-from nncheck.arithmetic.vectors import Vector, absolute, add, subtract
+from nncheck.arithmetic.vectors import Vector, absolute, add, negated, subtract
 from nncheck.errors import Imprecise
 from nncheck.formats.onnx import FLOATS, Constant
 from nncheck.models.network import Affine
@@ -33,8 +33,8 @@ def _span(linear: LinearMap) -> int:
 class Float32Builder(Builder):
     float32 = True
 
-    def _affine(self, x: Variable) -> Affine:
-        layer = self._layers[x.layer]
+    def _affine(self, x: Tensor) -> Affine:
+        layer = self._layers[x.layer] if isinstance(x, Variable) else None
         if not isinstance(layer, Affine):
             raise ValueError("only a sum is rounded")
         return layer
@@ -68,19 +68,48 @@ class Float32Builder(Builder):
         return self._marked(x, rounding._replace(span=rounding.span * hidden))
 
     def summed(self, a: Tensor, b: Tensor) -> Tensor:
-        """A constant joins the sum before it as one more term, since runtimes fuse the two."""
+        """One operand may join the sum that makes the other, since runtimes fuse the two."""
+        if isinstance(a, Variable) and isinstance(b, Variable):
+            return self._joined(a, b)
         total = self.added(a, b, joins_rounded=True)
         if isinstance(total, Constant):
             return self.folded(total)
         layer = self._affine(total)
         parts = [self.broadcast(x, total.shape) for x in (a, b)]
-        new = next((x.values for x in parts if isinstance(x, Constant)), layer.bias)
+        (new,) = (x.values for x in parts if isinstance(x, Constant))
         rounding = layer.rounding or self._sum_of_products(
             total, 0, absolute(subtract(layer.bias, new))
         )._replace(depth=0)
-        depth, products, constants, span = rounding
-        constants = add(constants, absolute(new))
-        return self._marked(total, Rounding(depth + 1, products, constants, span + _largest(new)))
+        return self._marked(total, rounding.plus(Rounding(1, 0, absolute(new), _largest(new))))
+
+    def _joined(self, a: Tensor, b: Tensor) -> Tensor:
+        """One sum of both. An operand that is a sum of products brings its own terms to it."""
+        total = self.added(a, b)
+        plain = self._affine(total)
+        terms: list[tuple[int, LinearMap]] = []
+        bias, rounding = plain.bias, Rounding(1, 0, plain.bias, 0)
+        for source, identity in plain.terms:
+            host = self._layers[source]
+            own = host.rounding if isinstance(host, Affine) and len(host.terms) == 1 else None
+            if not (isinstance(host, Affine) and own and own.products):
+                host, own = (
+                    plain._replace(terms=[(source, identity)]),
+                    Rounding(0, 0, plain.bias, 1),
+                )
+            terms += host.terms
+            bias, rounding = add(bias, host.bias), rounding.plus(own)
+        return self._marked(
+            self._append(total.shape, total.kind, Affine(plain.size, terms, bias)), rounding
+        )
+
+    def times(self, x: Tensor, number: Fraction) -> Tensor:
+        """Rounding is symmetric, so a negated sum is the sum of the negated terms."""
+        layer = self._layers[x.layer] if isinstance(x, Variable) else None
+        if not (number == -1 and isinstance(layer, Affine) and layer.rounding):
+            return super().times(x, number)
+        self.spend(x.shape, layer.connections() // layer.size)
+        terms = [(source, linear.negated()) for source, linear in layer.terms]
+        return self._append(x.shape, x.kind, layer._replace(terms=terms, bias=negated(layer.bias)))
 
     def leaky(self, x: Tensor, slope: Fraction) -> Tensor:
         y = self.rectified(x, slope)

@@ -62,8 +62,12 @@ class Builder:
         raise BadInput(f"{self.place}: {cause}")
 
     def spend(self, shape: Shape, each: int = 0) -> None:
-        """Count a tensor that is about to be made, with this many weights for each element."""
-        self._work += require_size(shape, self.place) * (each + limits.ELEMENT_COST)
+        """Count a tensor that is about to be made, with this many weights for each element.
+
+        An empty one still costs what its other axes do.
+        """
+        require_size(shape, self.place)
+        self._work += math.prod(filter(None, shape)) * (each + limits.ELEMENT_COST)
         if self._work > limits.CONNECTIONS:
             self.fail(f"the network is over the limit of {limits.CONNECTIONS} connections")
 
@@ -153,6 +157,7 @@ class Builder:
     def transposed(self, x: Tensor, order: Sequence[int]) -> Tensor:
         if sorted(order) != list(range(len(x.shape))):
             self.fail(f"{list(order)[:9]} is no order of {len(x.shape)} axes")
+        self.spend((max(x.shape, default=1),))
         steps = strides(x.shape)
         return self.selected(x, [[i * steps[a] for i in range(x.shape[a])] for a in order])
 
@@ -251,7 +256,7 @@ class Builder:
         layers, self._work = leading_to(self._layers, output.layer), 0
         for layer in layers:  # they may share a map, and each of them costs
             if isinstance(layer, Affine):
-                self._work += sum(len(row[0]) for _, linear in layer.terms for row in linear.rows)
+                self._work += layer.connections()
                 self.spend(())
         return Network(self.input.shape, layers, output.shape, self.ends_in_softmax, self.float32)
 

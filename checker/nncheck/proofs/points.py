@@ -10,10 +10,11 @@ from nncheck import limits
 from nncheck.arithmetic.float32 import is_float32
 from nncheck.arithmetic.vectors import Interval, Vector
 from nncheck.errors import Imprecise, Rejected
-from nncheck.models.network import Network, Rectifier
+from nncheck.models.network import Affine, Network, Rectifier
 from nncheck.proofs.bounds import PRECISIONS, Bounds
 
 _FIRST, *_FINER = PRECISIONS[2:]
+_LEAST_NEURONS = 16
 
 
 def require_input(network: Network, point: Sequence[Fraction], what: str) -> None:
@@ -23,12 +24,21 @@ def require_input(network: Network, point: Sequence[Fraction], what: str) -> Non
 
 
 def _substituted(network: Network, box: Sequence[Interval]) -> list[Interval]:
-    """Intervals let rounding errors pile up from layer to layer, and back-substitution does not."""
+    """Intervals let rounding errors pile up from layer to layer, and back-substitution does not.
+
+    Each neuron can cost a pass through the network, so only so many are bounded that way.
+    """
     layers, bounds = network.layers, Bounds(network, box, _FIRST)
     last, most = len(layers) - 1, max(limits.STEP_NUMBERS // max(x.size for x in layers) // 2, 1)
+    size = sum(
+        x.connections() + limits.ELEMENT_COST * x.size for x in layers if isinstance(x, Affine)
+    )
+    left = allowed = max(limits.POINT_WORK // max(size, 1), _LEAST_NEURONS)
     for index in sorted({x.source for x in layers if isinstance(x, Rectifier)} | {last}):
         ranges = enumerate(bounds.intervals(index))
         neurons = [j for j, (lower, upper) in ranges if index == last or lower < 0 < upper]
+        neurons = neurons[: allowed if index == last else left]
+        left -= len(neurons)
         for at in range(0, len(neurons), most):
             bounds.tighten(index, neurons[at : at + most], neurons[at : at + most], {})
     return bounds.intervals(last)

@@ -9,7 +9,7 @@ from itertools import product
 
 from nncheck.arithmetic.curves import SIGMOID, SOFTPLUS
 from nncheck.arithmetic.linear_maps import Factor
-from nncheck.arithmetic.vectors import Vector
+from nncheck.arithmetic.vectors import Vector, negated
 from nncheck.formats.onnx import FLOATS, Constant
 from nncheck.models.operators.call import Call
 from nncheck.models.tensors import Tensor, Variable
@@ -56,7 +56,7 @@ def add(call: Call) -> Tensor:
 def _negated(call: Call, x: Tensor) -> Tensor:
     if isinstance(x, Constant):
         call.build.spend(x.shape)
-        return x._replace(values=x.values._replace(values=[-v for v in x.values.values]))
+        return x._replace(values=negated(x.values))
     return call.build.times(x, Fraction(-1))
 
 
@@ -232,4 +232,4 @@ def gemm(call: Call) -> Tensor:
     result = _product(call, a, b, call.flag("transA"), call.flag("transB"), alpha)
     if call.optional(2) is None:
         return result
-    return build.summed(result, build.broadcast(build.times(call.bias(2), beta), result.shape))
+    return build.summed(result, build.broadcast(build.times(call.real(2), beta), result.shape))

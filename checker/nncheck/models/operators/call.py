@@ -47,11 +47,6 @@ class Call:
             self.fail(f"its input {index + 1} must be a constant")
         return tensor
 
-    def bias(self, index: int) -> Tensor:
-        """In float32 it is a term of the node's sum, which only a constant can be."""
-        self.real(index)
-        return self.constant(index) if self.build.float32 else self.input(index)
-
     def attribute(self, name: str, kind: type[T]) -> T | None:
         value = self._attributes.pop(name, None)
         if value is not None and type(value) is not kind:

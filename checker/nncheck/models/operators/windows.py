@@ -98,7 +98,7 @@ def conv(call: Call) -> Tensor:
         return result
     if call.real(2).shape != (outputs,):
         call.fail("its bias must hold one float for each channel")
-    return build.summed(result, build.reshaped(call.bias(2), (outputs, *[1] * len(shape))))
+    return build.summed(result, build.reshaped(call.real(2), (outputs, *[1] * len(shape))))
 
 
 def average_pool(call: Call) -> Tensor:
