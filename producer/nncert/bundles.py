@@ -11,12 +11,13 @@ from string import Template
 import nncheck
 from nncert.inputs import PathLike, read_certificate
 from nncert.models.folder import DESCRIPTION, PATCH, WEIGHTS
-from nncert.outputs import json_bytes, staged
+from nncert.outputs import json_bytes, require_empty_folder, staged
 from nncheck.checking import check_certificate
 from nncheck.claims.passes import Progress
 from nncheck.errors import BadInput, Rejected
 from nncheck.formats.certificate import EXTERNAL, Certificate
 from nncheck.formats.files import File
+from nncheck.printing import first_rejection
 from nncheck.showing import show_certificate
 from nncheck.verdicts import Report
 
@@ -79,8 +80,7 @@ def bundle(
     Pinned files are also sought under `files`. Without `check`, only their hashes are checked.
     """
     target, read = Path(output), read_certificate(certificate)
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
-        raise BadInput(f"cannot write to {target}: it is not an empty folder")
+    require_empty_folder(target)
     try:
         with staged(target) as scratch:
             _fill(scratch, read, files)
@@ -94,12 +94,7 @@ def bundle(
             if report.verdict == "error":
                 raise BadInput(message)
             if report.verdict == "rejected":
-                raise Rejected(message or _first_cause(report))
+                raise Rejected(message or first_rejection(report))
     except Rejected as problem:
         return Report(read.file.name, "rejected", str(problem), read.statement_sha256)
     return report._replace(certificate=str(target / _CERTIFICATE))
-
-
-def _first_cause(report: Report) -> str:
-    number, claim = next((k, c) for k, c in enumerate(report.claims, 1) if c.verdict == "rejected")
-    return f"claim {number} ({claim.kind}), {claim.details[0]}"

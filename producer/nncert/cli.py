@@ -4,12 +4,11 @@ import io
 import signal
 import sys
 from collections.abc import Sequence
-from importlib import metadata
 from typing import Annotated
 
 import typer
 
-from nncert.commands import certificates, circuits, models, networks, programs  # noqa: F401 - they register
+from nncert.commands import batches, certificates, circuits, models, networks, programs  # noqa: F401 - they register
 from nncert.commands.options import (
     app,
 )
@@ -19,6 +18,8 @@ from nncheck.verdicts import EXIT_STATUS
 
 def _show_version(wanted: bool) -> None:
     if wanted:
+        from importlib import metadata
+
         print(metadata.version("nncert"))
         raise typer.Exit
 

@@ -1,4 +1,4 @@
-"""The whole job on the `small` recipe: train, extract, prove and check."""
+"""The whole job on one recipe: train, extract, prove and check."""
 
 from __future__ import annotations
 
@@ -8,16 +8,15 @@ from pathlib import Path
 from nncert.inputs import PathLike
 from nncert.modelling import extract, train
 from nncert.outputs import staged
-from nncert.proving import Proof, prove
-from nncert.training.recipe import load_recipe
+from nncert.proving import Proof, circuit_claims, prove
+from nncert.training.recipe import load_recipe, task_stems
 from nncheck.claims.passes import Progress
-
-_RECIPE = "small"
 
 
 def demo(
     output: PathLike = "demo",
     *,
+    recipe: PathLike = "small",
     seed: int = 0,
     device: str = "auto",
     stage: Callable[[str], Progress | None] = lambda _: None,
@@ -26,16 +25,23 @@ def demo(
 
     `stage` is told what begins, and may return a function that follows its progress.
     """
-    proofs = []
+    proofs, tasks = [], load_recipe(recipe).tasks
+    stems = task_stems(tasks)
     with staged(output) as scratch:
         model = scratch / "model"
-        train(_RECIPE, model, seed=seed, device=device, progress=stage("training"))
-        for task in load_recipe(_RECIPE).tasks:
-            circuit, name = scratch / "circuits" / f"{task}.json", f"{task}.json"
-            extract(model, task, circuit, device=device, progress=stage(f"extracting {task}"))
-            progress = stage(f"proving {task}")
+        train(recipe, model, seed=seed, device=device, progress=stage("training"))
+        for key, task in tasks.items():
+            circuit = scratch / "circuits" / (name := f"{stems[key]}.json")
+            extract(model, task, circuit, device=device, progress=stage(f"extracting {key}"))
+            claims, progress = circuit_claims(task), stage(f"proving {key}")
             proof = prove(
-                model, task, scratch / name, circuit=circuit, device=device, progress=progress
+                model,
+                task,
+                scratch / name,
+                circuit=circuit,
+                claims=claims,
+                device=device,
+                progress=progress,
             )
             report = proof.report._replace(certificate=str(Path(output, name)))
             proofs.append(proof._replace(report=report))

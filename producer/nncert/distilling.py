@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from nncert.circuits.files import circuit_json, load_circuit
 from nncert.inputs import PathLike, read_json
 from nncert.models.folder import DESCRIPTION, PATCH, WEIGHTS, load_model
-from nncert.outputs import json_bytes, write_file, write_files
-from nncert.proving import CIRCUIT_CLAIMS, prove
-from nncert.training.recipe import Recipe, load_recipe
+from nncert.outputs import json_bytes, require_empty_folder, write_file, write_files
+from nncert.proving import circuit_claims, prove
+from nncert.training.recipe import Recipe, load_recipe, task_stems
 from nncheck.checking import check_certificate
 from nncheck.claims.passes import Progress
 from nncheck.errors import BadInput
@@ -69,9 +69,7 @@ class _Run:
 
     def __init__(self, folder: Path, recipe: Recipe, job: Any) -> None:
         self._folder, self._recipe = folder, recipe
-        self._stems = {name: Path(name).stem.replace(":", "") for name in recipe.tasks}
-        if len({"model", *self._stems.values()}) <= len(self._stems):
-            raise BadInput("two tasks of the recipe have one name, or one is called `model`")
+        self._stems = task_stems(recipe.tasks)
         self._paths: dict[str, list[Path]] = {}
         self._seconds: dict[str, float] = {}
         digest = hashlib.sha256(json.dumps(job, sort_keys=True).encode()).hexdigest()
@@ -83,8 +81,8 @@ class _Run:
             self._state["done"] = {
                 key: step.value for key, step in record["done"].entries().items()
             }
-        elif folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-            raise BadInput(f"cannot write to {folder}: it is not an empty folder")
+        else:
+            require_empty_folder(folder)
         write_file(folder / _STATE, json_bytes(self._state))
 
     def _digests(self, paths: Sequence[Path]) -> list[str]:
@@ -202,9 +200,7 @@ def distill(
     rows, share = [], Fraction(str(loaded.distillation.cut_accuracy))
     for name, edited in made.items():
         for key, task in loaded.tasks.items():
-            claims = [
-                kind for kind in CIRCUIT_CLAIMS if kind != "invariance" or kind in task.programs
-            ]
+            claims = circuit_claims(task)
             claims += ["faithfulness", "programs_only"] * (name in names)
             options: dict[str, Any] = {
                 "claims": claims,

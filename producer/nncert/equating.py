@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from nncert.inputs import PathLike, read_certificate, read_text
+from nncert.inputs import PathLike, read_certificate, read_text, require_timeout
 from nncert.outputs import certificate, pin, prepare_file_path, write_file
 from nncert.programs.files import common_alphabet, load_source, parse_alphabet
 from nncheck.checking import check_certificate
@@ -58,8 +58,7 @@ def equate(
     Each is a program file, or a task, which stands for its reference. The characters of a string
     `alphabet` are the tokens 0, 1, ... `invariant` is a file with one condition on each line.
     """
-    if not timeout > 0:
-        raise BadInput(f"the timeout must be positive, found {timeout}")
+    require_timeout(timeout)
     deadline, sources = time.monotonic() + timeout, [load_source(left), load_source(right)]
     tokens = common_alphabet(*sources) if alphabet is None else parse_alphabet(alphabet, "alphabet")
     stated = {

@@ -36,10 +36,16 @@ def _label(text: str, place: str) -> int:
     return int(number)
 
 
-def read_specs(path: PathLike) -> list[Sample]:
-    """A label, then pixels. Epsilon is the last part of the file's name. A folder holds many."""
-    if os.path.isdir(path):
-        return [sample for file in sorted(Path(path).glob("*.txt")) for sample in read_specs(file)]
+def spec_files(path: PathLike) -> Sequence[PathLike]:
+    return sorted(Path(path).glob("*.txt")) if os.path.isdir(path) else [path]
+
+
+def read_specs(spec: PathLike | Sample) -> list[Sample]:
+    return [spec] if isinstance(spec, Sample) else list(map(_read_spec, spec_files(spec)))
+
+
+def _read_spec(path: PathLike) -> Sample:
+    """A label, then pixels. Epsilon is the last part of the file's name."""
     name = os.fspath(path)
     label, _, pixels = "\n".join(read_text(path).strip().splitlines()).partition("\n")
     if not pixels:
@@ -47,7 +53,7 @@ def read_specs(path: PathLike) -> list[Sample]:
     texts = re.split(r"\s*,\s*|\s+", pixels.strip().removesuffix(",").strip())
     numbers = [entry.rational() for entry in Field(texts, "pixels", Field(None, name)).items()]
     match = _EPSILON.fullmatch(Path(path).name)
-    return [Sample(name, _label(label, name), numbers, match[1] if match else None)]
+    return Sample(name, _label(label, name), numbers, match[1] if match else None)
 
 
 def _load(path: PathLike) -> Any:

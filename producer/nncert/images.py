@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nncert.image_files import Sample, image_shape, read_images, read_specs
-from nncert.inputs import PathLike, exact_number
+from nncert.inputs import PathLike, exact_number, require_timeout
 from nncert.outputs import network_certificate, prepare_file_path, write_files
 from nncheck import limits
 from nncheck.arithmetic.decimals import exactly
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from nncert.models.onnx_files import OnnxNetwork
 
 Number = str | float | Fraction
+USUAL_SECONDS = 60
 
 
 class Search(NamedTuple):
@@ -53,7 +54,7 @@ def robust(
     network: PathLike | nn.Module,
     output: PathLike,
     *,
-    specs: Sequence[PathLike] = (),
+    specs: Sequence[PathLike | Sample] = (),
     images: Sequence[Any] = (),
     labels: Sequence[Any] = (),
     epsilon: Number | None = None,
@@ -62,7 +63,7 @@ def robust(
     input_shape: Sequence[int] | None = None,
     max_radius: bool = False,
     float32: bool = False,
-    timeout: float = 60,
+    timeout: float = USUAL_SECONDS,
     device: str = "auto",
     progress: Progress | None = None,
 ) -> Robustness:
@@ -74,8 +75,7 @@ def robust(
     """
     from nncert.models.onnx_files import export_module, load_network
 
-    if not timeout > 0:
-        raise BadInput(f"the timeout must be positive, found {timeout}")
+    require_timeout(timeout)
     path, written = Path(output), []
     if path.suffix in (".msgpack", ".onnx"):
         raise BadInput(f"{path}: name the JSON file; the others are written beside it")
@@ -96,7 +96,7 @@ def robust(
         )
     scaling = _normalisation(mean, std, shape)
     stated = [_claim(sample, epsilon, max_radius) | scaling for sample in samples]
-    files = [*specs, *(x for x in [*images, *labels] if isinstance(x, str | os.PathLike))]
+    files = [x for x in [*specs, *images, *labels] if isinstance(x, str | os.PathLike)]
     files += [file.name for file in loaded.files.values() if file not in written]
     for target in (path, path.with_suffix(".msgpack")):
         prepare_file_path(target, *files)

@@ -84,3 +84,9 @@ def read_toml(name: PathLike, kind: str) -> Field:
     if not (size.isascii() and size.isdigit() and len(size) < 10 and int(size) > 0):
         raise BadInput(f"the {kind} {stem} needs a positive size, as in {stem}:10")
     return Field(_parse_toml(Template(texts[stem]).substitute(N=int(size))), name)
+
+
+def require_timeout(seconds: float) -> float:
+    if not seconds > 0:
+        raise BadInput(f"the timeout must be positive, found {seconds}")
+    return seconds

@@ -17,6 +17,7 @@ from nncheck.claims.passes import Progress
 from nncheck.errors import BadInput
 from nncheck.formats.fields import Field
 from nncheck.models.model import Model
+from nncheck.specs.task import Task
 
 if TYPE_CHECKING:
     from nncert.circuits.extraction import Extraction
@@ -99,7 +100,7 @@ def load_module(model: PathLike) -> Transformer:
 
 def extract(
     model: PathLike,
-    task: PathLike,
+    task: PathLike | Task,
     output: PathLike,
     *,
     thresholds: Sequence[float] | None = None,
@@ -109,7 +110,7 @@ def extract(
     """Find a small circuit with the model's decisions. Write it as JSON, and as DOT beside that."""
     loaded, loaded_task = load_model(model), load_task(task)
     path = Path(output)
-    prepare_file_path(path, task, loaded.description.name, loaded.weights.name)
+    prepare_file_path(path, loaded_task.field.place, loaded.description.name, loaded.weights.name)
     if path.suffix == ".dot":
         raise BadInput(f"{path}: name the JSON file; the DOT file is written beside it")
 

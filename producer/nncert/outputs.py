@@ -78,9 +78,17 @@ def write_files(folder: PathLike, files: Iterable[File]) -> None:
             (scratch / Path(file.name).name).write_bytes(file.data)
 
 
+def require_empty_folder(path: PathLike) -> None:
+    """Or nothing at all."""
+    folder = Path(path).resolve()
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise BadInput(f"cannot write to {path}: it is not an empty folder")
+
+
 def require_not_input(path: PathLike, inputs: Iterable[PathLike]) -> None:
+    real = os.path.realpath(path)  # a/../b has no meaning until a is made
     for source in inputs:
-        if os.path.exists(path) and os.path.exists(source) and os.path.samefile(path, source):
+        if os.path.exists(real) and os.path.exists(source) and os.path.samefile(real, source):
             raise BadInput(f"cannot write {path}: it is an input of this command")
 
 
@@ -103,7 +111,7 @@ def json_bytes(value: Any) -> bytes:
 
 def _layout(value: Any, indent: str, key: str | None) -> str:
     text, inner = json.dumps(value), indent + " "
-    if len(indent + text) <= _LINE_WIDTH and key not in _PROGRAMS:
+    if not value or (len(indent + text) <= _LINE_WIDTH and key not in _PROGRAMS):
         return text
     if isinstance(value, dict):
         entries = [f"{json.dumps(k)}: {_layout(v, inner, k)}" for k, v in value.items()]

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from nncert.circuits.files import circuit_json, load_circuit
-from nncert.inputs import PathLike, exact_number
+from nncert.inputs import PathLike, exact_number, require_timeout
 from nncert.models.folder import load_model
 from nncert.outputs import certificate, pin, prepare_file_path, write_file
 from nncert.solvers.opinions import Opinion, opinions, require_known
@@ -40,12 +40,17 @@ class Proof(NamedTuple):
     opinions: Sequence[Opinion] = ()
 
 
+def circuit_claims(task: Task) -> list[str]:
+    """Those of the usual claims that the task has programs for."""
+    return [kind for kind in CIRCUIT_CLAIMS if kind != "invariance" or kind in task.programs]
+
+
 def load_subject(
     model: PathLike, task: PathLike | Task, circuit: PathLike | None, base: PathLike | None = None
 ) -> Subject:
     loaded = load_model(model)
     kept = None if circuit is None else load_circuit(circuit, loaded)
-    read = task if isinstance(task, Task) else load_task(task)
+    read = load_task(task)
     vocabulary = read.vocabulary if isinstance(read, TextTask) else None
     return Subject(loaded, read, kept, None if base is None else load_model(base), vocabulary)
 
@@ -79,8 +84,7 @@ def prove(
     subject = load_subject(model, task, circuit, base)
     loaded = subject.model
     size = exact_number(epsilon, "epsilon").non_negative()
-    if not timeout > 0:
-        raise BadInput(f"the timeout must be positive, found {timeout}")
+    require_timeout(timeout)
     bounds = {"at_least": at_least, "at_most": at_most}
     bounds = {key: bound for key, bound in bounds.items() if bound is not None}
     if claims is None:

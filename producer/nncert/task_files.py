@@ -13,8 +13,10 @@ from nncheck.specs.statements import parse_program
 from nncheck.specs.task import Task
 
 
-def load_task(task: PathLike) -> Task:
+def load_task(task: PathLike | Task) -> Task:
     """Read a task file, or a built-in task by its name."""
+    if isinstance(task, Task):
+        return task
     field = read_toml(task, "task")
     if "text" in field.entries():
         return text_task(field.record("text", optional=["name"])["text"], Path(task).parent)

@@ -12,7 +12,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from nncert.inputs import PathLike
+from nncert.inputs import PathLike, require_timeout
 from nncert.networks import AnyNetwork
 from nncert.outputs import prepare_file_path, write_files
 from nncert.solvers.opinions import Opinion, cross_checked, require_known
@@ -22,6 +22,7 @@ from nncheck.arithmetic.decimals import exactly
 from nncheck.checking import check_certificate
 from nncheck.claims.query import QueryClaim
 from nncheck.errors import BadInput, quoted
+from nncheck.formats.fields import Field
 from nncheck.formats.files import File
 from nncheck.specs.vnnlib import Declared
 from nncheck.verdicts import Report
@@ -103,8 +104,8 @@ def verify(
     calls the network. A module is exported for `input_shape`, by default one row. `cross_check`
     names other solvers to ask afterwards. `float32` asks a version 1 query about float32 runs.
     """
-    if not timeout > 0 or not 1 <= jobs <= limits.JOBS:
-        raise BadInput(f"the timeout must be positive, and the jobs from 1 to {limits.JOBS}")
+    require_timeout(timeout)
+    Field(jobs, "jobs").integer(1, limits.JOBS)
     require_known(cross_check)
     deadline, started = time.monotonic() + timeout, time.process_time()
     path = Path("cert.json" if output is None else output)

@@ -55,6 +55,8 @@ def test_external_data_and_moved_files(tmp_path):
 def test_nothing_is_lost_or_half_written(tmp_path, in_scratch, capsys):
     forgery = Forgery.copy(tmp_path, "quote_close.json", "robustness")
     assert main(["bundle", forgery.write(), "-o", "model"]) == 2
+    assert main(["bundle", forgery.write(), "-o", "new/../model"]) == 2
+    assert main(["report", forgery.write(), "-o", "new/../cert.json"]) == 2
     forgery.evidence[0]["radius"] = "100"
     assert main(["bundle", forgery.write(), "-o", "b"]) == 1
     assert "claim 1 (robustness)" in capsys.readouterr().out

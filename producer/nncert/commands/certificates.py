@@ -8,7 +8,6 @@ import typer
 import nncert
 from nncert.commands.options import Files, Jobs, Output, app
 from nncert.report import terminal
-from nncheck.printing import summary
 
 Certificate = Annotated[Path, typer.Argument(metavar="CERT")]
 
@@ -31,6 +30,25 @@ def bundle(
             jobs=jobs,
             progress=stage("checking"),
         )
-    print(summary(report))
-    terminal.say("nothing was written" if report.verdict == "rejected" else f"wrote {output}")
-    return int(report.verdict == "rejected")
+    return terminal.show_written(report, output)
+
+
+@app.command()
+def report(
+    certificate: Certificate,
+    output: Output,
+    files: Files = None,
+    probes: Annotated[bool, typer.Option(help="Fit linear probes, on a narrow model.")] = True,
+    jobs: Jobs = 1,
+) -> int:
+    """Check a certificate, and write one HTML page about it."""
+    with terminal.stages() as stage:
+        checked = nncert.write_report(
+            certificate,
+            output,
+            files=files or [],
+            probes=probes,
+            jobs=jobs,
+            progress=stage("checking"),
+        )
+    return terminal.show_written(checked, output)

@@ -19,8 +19,6 @@ from nncert.commands.options import (
     app,
     listed,
 )
-from nncert.distilling import METHODS
-from nncert.inputs import read_toml
 from nncert.report import terminal
 from nncheck.errors import BadInput
 from nncheck.verdicts import EXIT_STATUS, prevailing
@@ -128,6 +126,9 @@ def distill(
     device: Device = "auto",
 ) -> int:
     """Edit a model until its circuits are programs, and prove it. Run it again to resume."""
+    from nncert.distilling import METHODS
+    from nncert.inputs import read_toml
+
     if ("checkpoint" in read_toml(recipe, "recipe").entries()) != bool(text) or (
         text and (model or method)
     ):

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 import nncert
+from nncert.commands import options
 from nncert.commands.options import (
     CrossCheck,
     Device,
@@ -19,31 +20,22 @@ from nncert.commands.options import (
     app,
     listed,
 )
-from nncert.outputs import prepare_file_path
-from nncert.report import solver_output, terminal
+from nncert.deadlines import time_limit
+from nncert.report import terminal
 from nncheck.errors import BadInput
-from nncheck.formats.fields import Field
 
 
 @app.command()
 def robust(
     network: Annotated[Path, typer.Argument(metavar="NET.onnx")],
     output: Output,
-    spec: Annotated[
-        list[Path] | None, typer.Option(help="A label and pixels, or a folder of such; repeatable.")
-    ] = None,
-    image: Annotated[
-        list[Path] | None, typer.Option(help="A PNG, or an .npy of one image or many; repeatable.")
-    ] = None,
-    label: Annotated[
-        list[str] | None, typer.Option(help="A class for each image, as 3,1,4 or an .npy file.")
-    ] = None,
-    epsilon: Annotated[str | None, typer.Option(help="Such as 0.03 or 8/255.")] = None,
-    mean: Annotated[str | None, typer.Option(help="One number, or one for each channel.")] = None,
-    std: Annotated[str | None, typer.Option(help="One number, or one for each channel.")] = None,
-    max_radius: Annotated[
-        bool, typer.Option("--max-radius", help="Bracket the largest certifiable epsilon.")
-    ] = False,
+    spec: options.Specs = None,
+    image: options.Images = None,
+    label: options.Labels = None,
+    epsilon: options.Epsilon = None,
+    mean: options.Channels = None,
+    std: options.Channels = None,
+    max_radius: options.MaxRadius = False,
     float32: Float32 = False,
     timeout: Annotated[float, typer.Option(help="Seconds for each image.")] = 60,
     device: Device = "auto",
@@ -58,8 +50,8 @@ def robust(
             images=image or [],
             labels=label or [],
             epsilon=epsilon,
-            mean=None if mean is None else mean.replace(",", " ").split(),
-            std=None if std is None else std.replace(",", " ").split(),
+            mean=options.numbers(mean),
+            std=options.numbers(std),
             max_radius=max_radius,
             float32=float32,
             timeout=timeout,
@@ -105,6 +97,10 @@ def verify(
     as_json: Json = False,
 ) -> int:
     """Decide a contract or a VNN-LIB query. Each answer is checked before it is printed."""
+    from nncert.outputs import prepare_file_path
+    from nncert.report import solver_output
+    from nncheck.formats.fields import Field
+
     if len(network) != 1:
         raise BadInput("only queries about one network are supported")
     if expect is not None:
@@ -116,7 +112,8 @@ def verify(
     show = partial(solver_output.show, result=result, as_json=as_json)
     if result:
         prepare_file_path(result, query, path)
-    with solver_output.time_limit(math.inf if solvers else timeout, show, int(bool(expect))):
+    late = partial(show, nncert.Answer("timed-out"))
+    with time_limit(math.inf if solvers else timeout, late, int(bool(expect))):
         answer = nncert.verify(
             query,
             path,
@@ -166,4 +163,6 @@ def export(
 @app.command(context_settings={"ignore_unknown_options": True})
 def supports(capability: Annotated[str, typer.Argument(help="Such as --onnx-operators.")]) -> None:
     """Print what `verify` supports, as the VNN-LIB standard asks."""
+    from nncert.report import solver_output
+
     solver_output.show_capability(capability)

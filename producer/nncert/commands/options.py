@@ -37,5 +37,25 @@ CrossCheck = Annotated[
 ]
 
 
+Specs = Annotated[
+    list[Path] | None, typer.Option(help="A label and pixels, or a folder of such; repeatable.")
+]
+Images = Annotated[
+    list[Path] | None, typer.Option(help="A PNG, or an .npy of one image or many; repeatable.")
+]
+Labels = Annotated[
+    list[str] | None, typer.Option(help="A class for each image, as 3,1,4 or an .npy file.")
+]
+Epsilon = Annotated[str | None, typer.Option(help="Such as 0.03 or 8/255.")]
+Channels = Annotated[str | None, typer.Option(help="One number, or one for each channel.")]
+MaxRadius = Annotated[
+    bool, typer.Option("--max-radius", help="Bracket the largest certifiable epsilon.")
+]
+
+
+def numbers(option: str | None) -> list[str] | None:
+    return None if option is None else listed([option])
+
+
 def listed(options: Sequence[str] | None) -> list[str]:
     return ",".join(options or []).replace(",", " ").split()

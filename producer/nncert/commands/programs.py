@@ -8,7 +8,6 @@ import typer
 
 import nncert
 from nncert.commands.options import Files, Jobs, Json, Output, app
-from nncert.programs.files import literal_alphabet
 from nncert.report import terminal
 from nncheck.errors import BadInput
 
@@ -28,6 +27,8 @@ def equate(
     as_json: Json = False,
 ) -> int:
     """Prove that two programs agree on inputs of every length, or find one where they do not."""
+    from nncert.programs.files import literal_alphabet
+
     numbers = alphabet and re.fullmatch(r"\[.*\d\s*\]|range\(.*|[\d\s]+,[\d\s,]*", alphabet)
     if alphabet and not numbers and alphabet.isdigit() and not "0123456789".startswith(alphabet):
         raise BadInput(

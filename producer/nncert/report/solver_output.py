@@ -3,11 +3,7 @@
 from __future__ import annotations
 
 import json
-import os
 import sys
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
 
@@ -21,7 +17,6 @@ from nncheck.models.operators import OPERATORS, REAL_ONLY
 from nncheck.printing import theorem
 from nncheck.specs.vnnlib import ELEMENT_TYPES
 
-_GRACE = 3
 _CONDITIONS = (
     "Mul, MatMul, Gemm and Conv need one constant operand, and Div a constant divisor. "
     "Softmax must come last. Shape only feeds constants. A Cast is read only if it rounds nothing."
@@ -82,20 +77,3 @@ def show(answer: Answer, result: Path | None, as_json: bool) -> None:
     print(
         f"search {answer.search_seconds:.2f} s, check {answer.check_seconds:.2f} s", file=sys.stderr
     )
-
-
-@contextmanager
-def time_limit(seconds: float, report: Callable[[Answer], None], status: int) -> Iterator[None]:
-    """End the process if a library call keeps `verify` from seeing its deadline."""
-
-    def give_up() -> None:
-        report(Answer("timed-out"))
-        os._exit(status)
-
-    timer = threading.Timer(seconds + _GRACE, give_up)
-    if 0 < seconds < threading.TIMEOUT_MAX - _GRACE:
-        timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()

@@ -3,45 +3,52 @@
 from __future__ import annotations
 
 import json
+import sys
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
 from typing import TYPE_CHECKING, TextIO
 
-from nncert.boundaries import Boundary
-from nncert.distilling import Distilled
-from nncert.distilling_checkpoints import Grafted
-from nncert.images import Robustness
-from nncert.inputs import PathLike
-from nncert.lean_projects import LeanProject
-from nncert.proving import Proof
-from nncert.solvers.opinions import Opinion
 from nncheck.arithmetic.decimals import below
-from nncheck.claims.passes import Progress
 from nncheck.errors import printable
-from nncheck.models.circuit import show_edges
-from nncheck.models.model import Model
 from nncheck.printing import summary, theorem
-from nncheck.specs.domain import show
-from nncheck.verdicts import Report
 
 if TYPE_CHECKING:
+    from nncert import (
+        Batch,
+        Boundary,
+        Distilled,
+        Grafted,
+        Job,
+        LeanProject,
+        Proof,
+        Report,
+        Result,
+        Robustness,
+    )
     from nncert.circuits.extraction import Extraction
     from nncert.circuits.probes import Probe
     from nncert.circuits.scanning import Scan
+    from nncert.inputs import PathLike
+    from nncert.solvers.opinions import Opinion
     from nncert.training.classifiers import TrainedClassifier
     from nncert.training.loop import Training
+    from nncheck.claims.passes import Progress
+    from nncheck.models.model import Model
 
 
 @contextmanager
 def stages() -> Iterator[Callable[[str], Progress]]:
     """A progress bar for each stage that is begun. They vanish at the end."""
+    if not sys.stderr.isatty():
+        yield lambda _: lambda _done, _total: None
+        return
     import rich.progress
     from rich.console import Console
 
-    console = Console(stderr=True)
     with rich.progress.Progress(
-        console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False
+        console=Console(stderr=True), transient=True, redirect_stdout=False
     ) as bars:
 
         def begin(name: str) -> Progress:
@@ -53,6 +60,17 @@ def stages() -> Iterator[Callable[[str], Progress]]:
 
 def say(text: str) -> None:
     print(printable(text))
+
+
+def _tokens(tokens: Sequence[int]) -> str:
+    return f"({', '.join(map(str, tokens))})"
+
+
+def show_written(report: Report, path: PathLike) -> int:
+    """For what is made from a certificate. Returns the exit status."""
+    print(summary(report))
+    say("nothing was written" if report.verdict == "rejected" else f"wrote {path}")
+    return int(report.verdict == "rejected")
 
 
 def show_model(model: Model, folder: PathLike) -> None:
@@ -77,7 +95,7 @@ def show_extraction(extraction: Extraction, path: PathLike) -> None:
     say("threshold  edges  divergence  margin")
     for threshold, circuit, (divergence, margin) in extraction.sweep:
         say(f"{threshold:<9g}  {len(circuit):<5}  {divergence:<10.3g}  {margin:.4g}")
-    say(f"wrote {path}: {show_edges(extraction.best.circuit)}")
+    say(f"wrote {path}: {', '.join(map(str, sorted(extraction.best.circuit)))}")
 
 
 def show_probes(probes: Sequence[Probe]) -> None:
@@ -120,7 +138,7 @@ def show_proof(proof: Proof) -> None:
     print(theorem(proof.report))
     differences = proof.float32_differences
     if differences:
-        outcome = f"decisions that differ: {len(differences)}, first on {show(differences[0])}"
+        outcome = f"decisions that differ: {len(differences)}, first on {_tokens(differences[0])}"
     else:
         outcome = "no decision differs"
     say(f"float32 in torch (evidence, not proof): {outcome}")
@@ -194,7 +212,7 @@ def show_distillation(result: Distilled) -> None:
 
 def show_boundary(result: Boundary) -> None:
     rows = [
-        (name, tried, failing, show(x) if x else "-")
+        (name, tried, failing, _tokens(x) if x else "-")
         for name, (tried, failing, x) in result.variations.items()
     ]
     print(
@@ -236,3 +254,20 @@ def show_graft(result: Grafted) -> None:
     )
     if result.boundary:
         show_boundary(result.boundary)
+
+
+def show_job(done: int, total: int, job: Job, result: Result) -> None:
+    line = f"[{done}/{total}] {job.title}: {result.verdict}, {result.seconds:.1f} s"
+    print(printable(line), file=sys.stderr, flush=True)
+
+
+def show_batch(batch: Batch, folder: PathLike) -> None:
+    table: list[Sequence[object]] = [["job", "verdict", "CPU s", ""]]
+    for job, result in batch.rows:
+        wrong = f"EXPECTED {job.expected}; " * result.contradicts(job)
+        table.append([job.title, result.verdict, f"{result.seconds:.2f}", wrong + result.detail])
+    _say_table(table)
+    counts = Counter(result.verdict for _, result in batch.rows)
+    words = ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
+    earlier = f"; {batch.resumed} from an earlier run" * bool(batch.resumed)
+    say(f"{len(batch.rows)} results: {words}{earlier}; wrote {folder}/summary.csv")

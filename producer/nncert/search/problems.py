@@ -27,8 +27,7 @@ _TINY_CASES = 400
 
 
 def is_tiny(network: Network) -> bool:
-    layers = [layer for layer in network.layers if isinstance(layer, Affine)]
-    weights = sum(len(row[0]) for layer in layers for _, m in layer.terms for row in m.rows)
+    weights = sum(layer.connections() for layer in network.layers if isinstance(layer, Affine))
     return weights <= _TINY_WEIGHTS and network.has_rational_weights()
 
 

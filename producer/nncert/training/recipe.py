@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 from nncert.inputs import PathLike, read_toml
 from nncert.task_files import load_task
+from nncheck.errors import BadInput
 from nncheck.formats.fields import Field
 from nncheck.models.architecture import Architecture
 from nncheck.specs.task import Task
 
 _MOST_STEPS = 10**9
+_PRECISIONS = ("bf16", "float32")
 
 
 @dataclass(frozen=True)
@@ -30,12 +33,7 @@ class Distillation:
 
     @staticmethod
     def parse(table: Field) -> Distillation:
-        kinds = {field.name: field.type for field in fields(Distillation)}
-        values: dict[str, Any] = {
-            key: entry.integer(1, _MOST_STEPS) if kinds[key] == "int" else _number(entry)
-            for key, entry in table.record(optional=kinds).items()
-        }
-        settings = Distillation(**values)
+        settings = Distillation(**_settings(table, Distillation))
         if settings.cut_accuracy >= 1:
             table.fail("`cut_accuracy` is a share below 1")
         return replace(settings, max_steps=max(settings.steps, settings.max_steps))
@@ -45,6 +43,37 @@ def _number(field: Field) -> float:
     if field.non_negative() > 10**6:
         field.fail("over the limit of 1000000")
     return float(field.rational())
+
+
+def _settings(
+    table: Field,
+    kind: type,
+    *required: str,
+    optional: Collection[str] = (),
+    may_be_zero: Collection[str] = (),
+) -> dict[str, Any]:
+    """Each value has the type of the dataclass's field. By default any field may be given."""
+    types, values = {field.name: field.type for field in fields(kind)}, dict[str, Any]()
+    for key, entry in table.record(*required, optional=optional or types).items():
+        if types[key] == "int":
+            values[key] = entry.integer(int(key not in may_be_zero), _MOST_STEPS)
+        else:
+            values[key] = _number(entry) if types[key] == "float" else entry.choice(_PRECISIONS)
+    return values
+
+
+def _beside(recipe: PathLike, name: Field, exists: Callable[[Path], bool] = Path.exists) -> str:
+    """A path from the recipe's folder, or else a name, such as that of a built-in."""
+    path = Path(recipe).parent / name.text()
+    return str(path.absolute()) if exists(path) else name.text()
+
+
+def task_stems(tasks: Collection[str]) -> dict[str, str]:
+    """What the files about each task are called."""
+    stems = {name: Path(name).stem.replace(":", "") for name in tasks}
+    if len({"model", *stems.values()}) <= len(stems):
+        raise BadInput("two tasks of the recipe have one name, or one is called `model`")
+    return stems
 
 
 @dataclass(frozen=True)
@@ -77,8 +106,7 @@ def load_recipe(recipe: PathLike, steps: int | None = None) -> Recipe:
     architecture = Architecture(record["model"])
     tasks = {}
     for entry in record["tasks"].items():
-        beside = Path(recipe).parent / entry.text()
-        tasks[entry.text()] = task = load_task(beside if beside.is_file() else entry.text())
+        tasks[entry.text()] = task = load_task(_beside(recipe, entry, Path.is_file))
         task.reference()
         task.require_fit(architecture.vocabulary, architecture.context, architecture.outputs)
     if not tasks:
@@ -125,20 +153,18 @@ class CheckpointRecipe:
 
 def load_checkpoint_recipe(recipe: PathLike) -> CheckpointRecipe:
     tables = {
-        "calibration": ["heads", "steps", "max_steps", "learning_rate", "margin", "text_weight"]
+        "calibration": ["heads", "steps", "max_steps", "learning_rate", "margin", "text_weight"],
+        "gates": ["perplexity_rise", "cut_accuracy"],
     }
-    tables["gates"] = ["perplexity_rise", "cut_accuracy"]
     record = read_toml(recipe, "recipe").record(
         "checkpoint", "layout", "task", optional=["wider", *tables]
     )
     values: dict[str, Any] = {}
     for key, field in record.items():
-        if key not in tables:
-            beside = Path(recipe).parent / field.text()
-            values[key] = str(beside.absolute()) if beside.exists() else field.text()
-        for name, entry in field.record(optional=tables[key]).items() if key in tables else ():
-            whole = name in ("heads", "steps", "max_steps")
-            values[name] = entry.integer(1, _MOST_STEPS) if whole else _number(entry)
+        if key in tables:
+            values |= _settings(field, CheckpointRecipe, optional=tables[key])
+        else:
+            values[key] = _beside(recipe, field)
     return CheckpointRecipe(**values)
 
 
@@ -162,16 +188,17 @@ class LanguageRecipe:
 
 def load_language_recipe(recipe: PathLike, steps: int | None = None) -> LanguageRecipe:
     record = read_toml(recipe, "recipe").record("tokenizer", "model", "training")
-    kinds = {field.name: field.type for field in fields(LanguageRecipe)[4:]}
-    values: dict[str, Any] = {}
-    for key, entry in record["training"].record("steps", "learning_rate", optional=kinds).items():
-        if key == "precision":
-            values[key] = entry.choice(["bf16", "float32"])
-        elif key == "steps" or kinds.get(key) == "int":
-            values[key] = entry.integer(int(not key.endswith("steps")), _MOST_STEPS)
-        else:
-            values[key] = _number(entry)
-    architecture, name = Architecture(record["model"]), record["tokenizer"].text()
+    optional = [field.name for field in fields(LanguageRecipe)[4:]]
+    may_be_zero = ["steps", "warmup_steps", "norm_steps"]
+    values = _settings(
+        record["training"],
+        LanguageRecipe,
+        "steps",
+        "learning_rate",
+        optional=optional,
+        may_be_zero=may_be_zero,
+    )
+    architecture = Architecture(record["model"])
     if architecture.pooling != "last" or not architecture.causal or architecture.programs:
         record["model"].fail("a language model is causal, with no pooling and no program heads")
     if values.get("norm_steps") and "bandnorm" in (
@@ -181,8 +208,5 @@ def load_language_recipe(recipe: PathLike, steps: int | None = None) -> Language
         record["training"].fail(
             "BandNorm cannot fade; go on from this model with a layernorm recipe"
         )
-    beside = Path(recipe).parent / name
     values |= {} if steps is None else {"steps": steps}
-    return LanguageRecipe(
-        architecture, str(beside.absolute()) if beside.exists() else name, **values
-    )
+    return LanguageRecipe(architecture, _beside(recipe, record["tokenizer"]), **values)
