@@ -40,7 +40,7 @@ def test_it_is_whole_and_ignores_the_evidence(tmp_path, capsys):
 
 def test_a_query_is_written_out():
     report = show_certificate(CERTS / "refuted" / "absorbing_float32.json")
-    assert report.claims[0].details[1:] == ["-X_0 <= -1", "X_0 <= 3", "Y_0 < 0.5"]
+    assert report.claims[0].details[1:] == ["X_0 >= 1", "X_0 <= 3", "Y_0 < 0.5"]
     assert "'y' = Sub('kept', {33554432})" in report.setting["network"]
     assert "opset 17; the input is 'x', and the output 'y'" in report.setting["network"]
 

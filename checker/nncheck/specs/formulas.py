@@ -100,7 +100,10 @@ def input_box(
 def show_formula(formula: Conjunction) -> list[str]:
     """Every line holds. Of the cases under `one of`, at least one does."""
     lines = []
-    for terms, relation, bound in formula.constraints.values():
+    for given, word, limit in formula.constraints.values():
+        turned = bool(given) and all(c < 0 for c in given.values())
+        terms = {name: -c if turned else c for name, c in given.items()}
+        relation, bound = (word.replace("<", ">"), -limit) if turned else (word, limit)
         parts = [
             ("-" * (c < 0) if abs(c) == 1 else f"{exactly(Fraction(c))} ") + n
             for n, c in terms.items()

@@ -7,6 +7,7 @@ import math
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
@@ -36,11 +37,11 @@ class Job(NamedTuple):
 
 
 def _content(path: PathLike) -> str:
-    """A missing file is the fault of one job, which will say so."""
-    try:
-        return hash_bulk(os.fspath(path), limits.WEIGHT_BYTES).sha256
-    except BadInput:
-        return os.fspath(path)
+    """With its place, since equal ONNX files may have different data beside them."""
+    digest = ""
+    with suppress(BadInput):  # it is the fault of one job, which will say so
+        digest = hash_bulk(os.fspath(path), limits.WEIGHT_BYTES).sha256
+    return os.path.abspath(path) + digest
 
 
 def _name(title: str, *inputs: object) -> str:
@@ -90,14 +91,14 @@ def image_jobs(
         exact_number(epsilon, "epsilon").non_negative()
     elif len(images) and not max_radius:
         raise BadInput("images need --epsilon")
-    source = read_file(network, limits.WEIGHT_BYTES)
-    shape = load_network(source, float32).network.input_shape
+    source = _content(network)
+    shape = load_network(read_file(network, limits.WEIGHT_BYTES), float32).network.input_shape
     options = {"epsilon": epsilon, "mean": mean, "std": std, "max_radius": max_radius}
     options |= {"timeout": require_timeout(timeout), "float32": float32}
 
     def job(title: str, spec: object, *content: object) -> Job:
         arguments = {"network": os.path.abspath(network), "specs": [spec], **options}
-        return Job(_name(title, source.sha256, options, content), title, "robust", arguments)
+        return Job(_name(title, source, options, content), title, "robust", arguments)
 
     files = [file for spec in specs for file in spec_files(spec)]
     return [job(_stem(file), os.path.abspath(file), _content(file)) for file in files] + [

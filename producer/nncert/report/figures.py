@@ -5,8 +5,8 @@ from __future__ import annotations
 import base64
 import io
 import math
-from collections import defaultdict
 from collections.abc import Sequence
+from statistics import mean
 from typing import Any
 
 import matplotlib
@@ -14,16 +14,19 @@ import numpy as np
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch, Patch
+from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator
 
 from nncert.report.trees import KINDS, Span
 from nncheck.models.circuit import Edge, Node
+from nncheck.models.head_programs import HeadProgram
 
 _BLUE, _RED, _GREY = "#2b6cb0", "#c53030", "#4a5568"
 _FILLS = {"emb": "#e2e8f0", "attn": "#bee3f8", "mlp": "#c6f6d5", "logits": "#feebc8"}
 _TREE_COLOURS = ["#2b6cb0", "#dd6b20", "#805ad5", "#a0aec0"]
+_NODE_REACH = 0.26
 _NUMBERED_EDGES = 40
-_LABELLED_TOKENS = 40
+_LABELLED_TOKENS = 24
 
 
 def _figure(width: float, height: float, columns: int = 1) -> tuple[Figure, Any]:
@@ -42,62 +45,75 @@ def data_url(figure: Figure) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(stream.getvalue()).decode()
 
 
+def _columns(edges: Sequence[Edge]) -> list[dict[Node | Edge, float]]:
+    """Heights, stage by stage. An edge that passes a stage gets a place there, as a node does."""
+    nodes, columns = (
+        sorted({node for edge in edges for node in edge}),
+        list[dict[Node | Edge, float]](),
+    )
+    for stage in sorted({node.stage for node in nodes}):
+        last = columns[-1] if columns else {}
+        arriving = {
+            e: last.get(e, last.get(e.source, 0))
+            for e in edges
+            if e.source.stage < stage <= e.target.stage
+        }
+        wanted: dict[Node | Edge, float] = {
+            e: y for e, y in arriving.items() if e.target.stage > stage
+        }
+        for node in (node for node in nodes if node.stage == stage):
+            wanted[node] = mean([y for e, y in arriving.items() if e.target == node] or [0])
+        order = sorted(wanted, key=wanted.__getitem__)
+        sizes = np.array([1 if isinstance(item, Node) else 0.5 for item in order])
+        columns.append(dict(zip(order, sizes.cumsum() - sizes / 2 - sizes.sum() / 2, strict=True)))
+    return columns
+
+
 def circuit_graph(edges: Sequence[Edge]) -> Figure:
     """From left to right, with the edges numbered in the order given."""
-    stages: dict[int, list[Node]] = defaultdict(list)
-    for node in sorted({node for edge in edges for node in edge}):
-        stages[node.stage].append(node)
-    places = {
-        node: (column, (len(nodes) - 1) / 2 - row)
-        for column, nodes in enumerate(stages.values())
-        for row, node in enumerate(nodes)
-    }
-    arcs = max(places[target][0] - places[source][0] for source, target in edges) - 1
-    half = max(map(len, stages.values())) / 2 + 0.3 * min(arcs, 6)
-    figure, axes = _figure(1.7 * len(stages), 1.6 * half)
-    axes.set(xlim=(-0.5, len(stages) - 0.5), ylim=(-half, half))
+    columns = _columns(edges)
+    half = max(abs(y) for column in columns for y in column.values()) + 0.6
+    figure, axes = _figure(1.8 * len(columns), min(1.1 * half, 20))
+    axes.set(xlim=(-0.4, len(columns) - 0.6), ylim=(half, -half))
     axes.set_axis_off()
-    for number, (source, target) in enumerate(edges, 1):
-        (x0, y0), (x1, y1) = places[source], places[target]
-        bend = (-1) ** number * min(0.55 * (x1 - x0 - 1), 3) + 0.25 * (x1 - x0 > 1) * (-1) ** number
-        middle = ((x0 + x1) / 2, (y0 + y1) / 2 + 2 * bend * 0.5)
-        points = np.array([(x0 + 0.3, y0), middle, (x1 - 0.3, y1)])
-        path = matplotlib.path.Path(points, [1, 3, 3])
-        axes.add_patch(FancyArrowPatch(path=path, arrowstyle="-|>", mutation_scale=12, color=_GREY))
+    for number, edge in enumerate(edges, 1):
+        stops = [(x, c[item]) for x, c in enumerate(columns) for item in (edge, *edge) if item in c]
+        points = [(stops[0][0] + _NODE_REACH, stops[0][1])]
+        for (_, y0), (x, y1) in zip(stops, stops[1:], strict=False):
+            points += [(x - 0.5, y0), (x - 0.5, y1), (x - _NODE_REACH, y1)]
+            points += [(x + _NODE_REACH, y1)] * 3 * (x < stops[-1][0])
+        path = Path(points, [Path.MOVETO] + [Path.CURVE4] * (len(points) - 1))
+        axes.add_patch(FancyArrowPatch(path=path, arrowstyle="-|>", mutation_scale=10, color=_GREY))
         if len(edges) <= _NUMBERED_EDGES:
-            x, y = np.array([0.36, 0.48, 0.16]) @ points
+            x, y = stops[1] if stops[2:] else np.mean(stops, 0)
             ring = {"boxstyle": "circle,pad=0.15", "fc": "white", "ec": _GREY, "lw": 0.6}
             axes.text(x, y, str(number), ha="center", va="center", size=8, bbox=ring)
-    for node, (x, y) in places.items():
-        box = {"boxstyle": "round,pad=0.4", "fc": _FILLS[node.kind], "ec": _GREY}
-        axes.text(
-            x,
-            y,
-            str(node).center(11),
-            ha="center",
-            va="center",
-            size=9,
-            family="monospace",
-            bbox=box,
-        )
+    for x, column in enumerate(columns):
+        for node in (item for item in column if isinstance(item, Node)):
+            box = {"boxstyle": "round,pad=0.4", "fc": _FILLS[node.kind], "ec": _GREY}
+            style: dict[str, Any] = {"size": 9, "family": "monospace", "bbox": box}
+            axes.text(x, column[node], str(node).center(10), ha="center", va="center", **style)
     return figure
 
 
-def attention_map(rows: Sequence[Sequence[float]], tokens: Sequence[int]) -> Figure:
+def attention_maps(program: HeadProgram, inputs: Sequence[Sequence[int]]) -> Figure:
     """Row i holds the weights that position i gives to the positions up to it."""
-    weights = np.full([len(tokens)] * 2, np.nan)
-    for i, row in enumerate(rows):
-        weights[i, : len(row)] = row
-    side = min(2.2 + 0.14 * len(tokens), 7)
-    figure, axes = _figure(side + 0.9, side)
-    figure.colorbar(
-        axes.imshow(weights, cmap="Blues", vmin=0, vmax=1, interpolation="none"), label="weight"
-    )
-    unit = "token" if len(tokens) <= _LABELLED_TOKENS else "position"
-    if unit == "token":
-        axes.set_xticks(range(len(tokens)), map(str, tokens), rotation=90 * (max(tokens) > 99))
-        axes.set_yticks(range(len(tokens)), map(str, tokens))
-    axes.set(xlabel=f"key {unit}", ylabel=f"query {unit}")
+    side = min(2.0 + 0.12 * max(map(len, inputs)), 4.2)
+    figure, _ = _figure(side * len(inputs) + 0.9, side, len(inputs))
+    for axes, tokens in zip(figure.axes, inputs, strict=True):
+        weights, count = np.full([len(tokens)] * 2, np.nan), len(tokens)
+        for i in range(count):
+            total = sum(scores := program.scores(tokens[: i + 1]))
+            weights[i, : i + 1] = [score / total for score in scores]
+        shades = axes.imshow(weights, cmap="Blues", vmin=0, vmax=1, interpolation="none")
+        unit = "token" if count <= _LABELLED_TOKENS else "position"
+        if unit == "token":
+            axes.set_xticks(
+                range(count), map(str, tokens), rotation=90 * (max(tokens) > 99), size=8
+            )
+            axes.set_yticks(range(count), map(str, tokens), size=8)
+        axes.set(xlabel=f"key {unit}", ylabel=f"query {unit}")
+    figure.colorbar(shades, ax=figure.axes, label="weight", shrink=0.8)
     return figure
 
 
@@ -108,7 +124,7 @@ def margin_histogram(margins: Sequence[float]) -> Figure:
     parts = [[m for m in margins if m > 0], [m for m in margins if m <= 0]]
     axes.hist(parts, edges, stacked=True, color=[_BLUE, _RED])
     axes.axvline(0, color=_GREY, linestyle="--", linewidth=1)
-    axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     axes.set(xlabel="margin", ylabel="inputs")
     return figure
 
@@ -149,14 +165,15 @@ def images(
 
 
 def residuals(original: Sequence[float], changed: Sequence[float]) -> Figure:
-    figure, axes = _figure(6.4, 2.4)
+    figure, (both, change) = _figure(8, 2.4, 2)
     size, places = 5 if len(original) <= 64 else 2, range(len(original))
-    axes.vlines(places, original, changed, color=_GREY, linewidth=0.8)
-    axes.plot(original, "o", color=_BLUE, markersize=size, label="original")
-    axes.plot(changed, "x", color=_RED, markersize=size, label="changed")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.set(xlabel="coordinate of the final residual")
-    figure.legend(loc="outside right upper", frameon=False)
+    both.plot(original, "o", color=_BLUE, markersize=size, label="original")
+    both.plot(changed, "x", color=_RED, markersize=size, label="changed")
+    change.vlines(places, 0, np.subtract(changed, original), color=_RED, linewidth=size / 2)
+    for axes, name in ((both, "final residual"), (change, "change")):
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        axes.set(xlabel="coordinate", ylabel=name)
+    figure.legend(loc="outside left upper", frameon=False)
     return figure
 
 

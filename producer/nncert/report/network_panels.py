@@ -14,12 +14,12 @@ from nncheck.claims.query import QueryClaim
 from nncheck.formats.certificate import Certificate
 from nncheck.formats.files import Bulk, File
 from nncheck.network_checks import NetworkStatement
-from nncheck.specs.formulas import input_box
+from nncheck.specs.formulas import input_box, show_formula
 from nncheck.verdicts import Finding
 
 _IMAGES = 12
 _TREES = 12
-_ROWS = 32
+_ROWS = 20
 
 
 def _images(
@@ -42,15 +42,23 @@ def _images(
         )
 
 
+def _query(claim: QueryClaim) -> Panel:
+    """Its end, since that is where files say what they ask of the output."""
+    lines = show_formula(claim.query.formula)
+    caption = "It describes the unsafe inputs X and outputs Y."
+    caption += f" These are the last {_ROWS} of its {len(lines)} lines." * (len(lines) > _ROWS)
+    return Panel("The query", caption, lines=lines[-_ROWS:])
+
+
 def _satisfying(claim: QueryClaim, evidence: Any, finding: Finding) -> Panel:
     point = list(map(Fraction, evidence["counterexample"]))
     lower, upper = input_box(claim.query.formula.constraints, len(point))
     ends = [
         [("" if end is None else exactly(end)) for end in side[:_ROWS]] for side in (lower, upper)
     ]
-    outputs, figure = finding.figures["outputs"][:_ROWS], None
+    outputs = finding.figures["outputs"][:_ROWS]
     caption = "This input satisfies the query."
-    columns = [*ends, list(map(exactly, point[:_ROWS])), outputs]
+    columns = [*ends, [f"{x:.9g}" for x in floats(point[:_ROWS])], outputs]
     rows = [[i, *row] for i, row in enumerate(zip_longest(*columns, fillvalue=""))]
     if len(point) > _ROWS:
         pairs = zip(point, lower, upper, strict=True)
@@ -59,20 +67,19 @@ def _satisfying(claim: QueryClaim, evidence: Any, finding: Finding) -> Panel:
         figure = figures.images(
             centre, floats(point), claim.network.input_shape, (min(both), max(both))
         )
-        caption += (
-            f" The original is the centre of its box. The table has the first {_ROWS} values."
+        caption += " The original is the centre of its box."
+        return Panel(
+            "The counterexample", caption, figure, [["j", "Y"], *map(list, enumerate(outputs))]
         )
-    return Panel("The counterexample", caption, figure, [["i", "X from", "X to", "X", "Y"], *rows])
+    return Panel("The counterexample", caption, table=[["i", "X from", "X to", "X", "Y"], *rows])
 
 
 def _tree(number: int, evidence: Any, bulk: Bulk | None) -> Iterator[Panel]:
     if "proof" in evidence:
-        yield from tree_panel(
-            number, "It splits into cases.", trees.json_nodes([evidence["proof"]])
-        )
+        yield from tree_panel(number, "", trees.json_nodes([evidence["proof"]]))
     elif bulk:
         nodes = trees.branch_nodes(bulk, evidence.get("branches", (0, bulk.size)))
-        yield from tree_panel(number, "It splits on cases, inputs and neurons.", nodes)
+        yield from tree_panel(number, "A split is on an input or a neuron. ", nodes)
 
 
 def network_panels(
@@ -86,6 +93,8 @@ def network_panels(
         yield from _images(certificate, findings, statement.network.input_shape)
     for k, (claim, finding) in enumerate(zip(statement.claims, findings, strict=False)):
         evidence = certificate.claims[k][1].value
+        if isinstance(claim, QueryClaim):
+            yield _query(claim)
         if isinstance(claim, QueryClaim) and finding.verdict == "refuted":
             yield _satisfying(claim, evidence, finding)
         elif "inputs" in finding.figures:

@@ -42,7 +42,7 @@ def _panels(
     for number, (finding, evidence) in enumerate(claims, 1):
         if (finding.kind, finding.verdict) == ("equal_programs", "proved"):
             parts = [evidence["start"], *evidence["step"].values(), evidence["finish"]]
-            what = "From the left: the start, the step for each token, and the results."
+            what = "From the left: the start, the step for each token, and the results. "
             yield from tree_panel(number, what, trees.json_nodes(parts))
 
 
@@ -88,7 +88,7 @@ def write_report(
         name=Path(certificate).name,
         report=report,
         statement=read.statement,
-        kinds={claim.kind for claim in report.claims},
+        proved={claim.kind for claim in report.claims if claim.verdict == "proved"},
         panels=list(_panels(read, pinned, bulk, report, probes)),
     )
     write_file(output, page.encode())

@@ -25,6 +25,7 @@ class Panel(NamedTuple):
     figure: Figure | None = None
     table: Sequence[Sequence[object]] = ()
     """Its first row holds the headings."""
+    lines: Sequence[str] = ()
     measured: bool = False
     """Whether it shows something that no theorem states."""
 
@@ -36,10 +37,8 @@ def floats(numbers: Iterable[Fraction | str | int]) -> list[float]:
 def tree_panel(number: int, what: str, nodes: trees.Preorder) -> Iterator[Panel]:
     if found := trees.spans(nodes):
         leaves, depth = max(span.stop for span in found), max(span.depth for span in found)
-        caption = (
-            f"{what} Each leaf is a contradiction that the checker has worked out. "
-            f"Leaves: {leaves}; depth: {depth}."
-        )
+        caption = "It needs no split. " if not depth else what
+        caption += f"Leaves, each a checked contradiction: {leaves}. Depth: {depth}."
         yield Panel(
-            f"The proof of claim {number}", caption, figures.tree_shape(found) if depth else None
+            f"The tree of claim {number}", caption, figures.tree_shape(found) if depth else None
         )

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fractions import Fraction
 from functools import cached_property
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from typing import Any
 
 from nncert.report import figures, trees
@@ -79,24 +79,19 @@ class TransformerPanels:
         yield Panel("The circuit", caption, figures.circuit_graph(sorted(circuit)), rows)
 
     def _programs(self) -> Iterator[Panel]:
-        subject = self._subject
-        tokens = tuple(self._figures.get("min_margin_at") or next(iter(subject.task.domain)))
-        used = {
-            (e.source.layer, e.source.head)
-            for e in subject.circuit or ()
-            if e.source.kind == "attn"
-        }
+        """On two inputs with different answers, if there are such."""
+        subject, task = self._subject, self._subject.task
         programs = subject.model.architecture.programs
-        for layer, head in [h for h in programs if subject.circuit is None or h in used][:_HEADS]:
+        used = {edge.source[2:] for edge in subject.circuit or () if edge.source.kind == "attn"}
+        heads = [head for head in programs if subject.circuit is None or head in used][:_HEADS]
+        known = [*self._margins] or list(islice(task.domain, 2 * bool(heads)))
+        answer = task.answer if "reference" in task.programs else hash
+        inputs = list({answer(tokens): tokens for tokens in known}.values())[:2]
+        for layer, head in heads:
             program = programs[layer, head]
-            scores = (program.scores(tokens[: i + 1]) for i in range(len(tokens)))
-            rows = [[score / total for score in row] for row in scores for total in [sum(row)]]
-            caption = f"Its rule: {program}. The input here is {subject.shown(tokens)}."
-            yield Panel(
-                f"The program of attn_{layer}_h_{head}",
-                caption,
-                figures.attention_map(rows, tokens),
-            )
+            caption = f"Its rule: {program}. Shown on {' and '.join(map(subject.shown, inputs))}."
+            title = f"The program of attn_{layer}_h_{head}"
+            yield Panel(title, caption, figures.attention_maps(program, inputs))
 
     @cached_property
     def _margins(self) -> dict[Tokens, Fraction]:
@@ -156,9 +151,11 @@ class TransformerPanels:
             )
             rows.append(["counterexample", *self._beside(tokens, near)])
             rows += [["a near input that is right", *self._beside(near, tokens)]] if near else []
-        yield Panel(
-            f"Counterexamples to claim {number}", "Tokens that differ are marked.", table=rows
+        caption = f"{min(len(failing), _COUNTEREXAMPLES)} of those found."
+        caption += " Tokens that differ are marked." * (
+            bool(passing) or finding.kind == "invariance"
         )
+        yield Panel(f"Counterexamples to claim {number}", caption, table=rows)
 
     def _robustness(self, number: int, finding: Finding, evidence: Any) -> Iterator[Panel]:
         subject = self._subject
@@ -176,7 +173,7 @@ class TransformerPanels:
             yield Panel(f"The nearest counterexample for claim {number}", caption, figure)
         if "min_radius" in finding.figures:
             proofs = [region["proof"] for region in evidence.get("regions", [])]
-            what = f"One tree for each box of residuals, side by side. Boxes: {len(proofs)}."
+            what = f"One tree for each box of residuals, side by side. Boxes: {len(proofs)}. "
             yield from tree_panel(number, what, trees.json_nodes(proofs))
 
     def _probes(self) -> Iterator[Panel]:
