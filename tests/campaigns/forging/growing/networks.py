@@ -45,6 +45,16 @@ def _windowed(seed):
     return g.proto().SerializeToString()
 
 
+def _normed(seed):
+    """With a residual branch, and a batch norm that takes a large mean away."""
+    g, weights = Sketch([1, 2]), _quarters(seed)
+    x = g("Gemm", "x", weights(2, 2), weights(2) / 2 + 1024)
+    x = g("BatchNormalization", x, *weights(2, 2), [1024.0, 1024.0], abs(weights(2)) + 0.5)
+    x = g("Concat", g("Add", g("Relu", x), "x"), x, axis=1)
+    g("Gemm", g("Relu", x), weights(4, 2), weights(2) / 2)
+    return g.proto().SerializeToString()
+
+
 def _absolute():
     g = Sketch([1, 1])
     g("Mul", g("LeakyRelu", "x", alpha=-1.0), 1.0)
@@ -215,6 +225,7 @@ def seeds():
     for form, make, pixels, options in (
         ("dense", _dense, [0.5, 0.25], {}),
         ("windows", _windowed, [0.5, 0.25, 0.875], {}),
+        ("normed", _normed, [0.5, 0.25], {}),
         (
             "smooth",
             lambda seed: _dense(seed, "Sigmoid", None, "Softmax"),
@@ -228,6 +239,7 @@ def seeds():
     for form, make, pixels, options in (
         ("dense", _dense, [0.5, 0.25], {"mean": ["0.1"], "std": ["0.9"]}),
         ("windows", _windowed, [0.5, 0.25, 0.875], {}),
+        ("normed", _normed, [0.5, 0.25], {}),
         ("cancelling", _cancelling, [0.5, 0.25], {}),
     ):
         for verdict, case in _image(make, pixels, float32=True, **options):

@@ -30,6 +30,7 @@ _ATTRIBUTES = {
     "Conv": _WINDOWS,
     "MaxPool": _WINDOWS,
     "AveragePool": _WINDOWS | {"count_include_pad": _FLAGS},
+    "BatchNormalization": {"epsilon": [0.0, 0.25, 1e-3, -0.25]},
     "Flatten": {"axis": [0, 1, 2]},
 }
 

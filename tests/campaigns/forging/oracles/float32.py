@@ -44,6 +44,12 @@ class Evaluation(NamedTuple):
     def divide(self, a, b):
         return a * (np.float32(1) / b) if self.order == "backward" else a / np.float32(b)
 
+    def standardised(self, x, mean, variance, gain, bias):
+        if self.order == "forward":
+            return (x - mean) / np.sqrt(variance) * gain + bias
+        scale = self.divide(gain, np.sqrt(variance))
+        return self.dot([x], [scale], [bias - mean * scale])
+
     def dot(self, a, b, bias=()):
         if self.order == "fused":
             total = bias[0] if bias else np.float32(0)

@@ -25,6 +25,9 @@ class Reals:
     softmax = staticmethod(softmax)
     divide = staticmethod(operator.truediv)
 
+    def standardised(self, x, mean, variance, gain, bias):
+        return (x - mean) * (gain * curve("inverse root", variance)) + bias
+
     def dot(self, a, b, bias=()):
         return sum([*map(operator.mul, a, b), *bias], number(0))
 
@@ -114,6 +117,15 @@ class _Operators:
             ),
         )
 
+    def BatchNormalization(self, x, *parameters):
+        gain, bias, mean, variance = (p.reshape(-1, *[1] * (x.ndim - 2)) for p in parameters)
+        return each(
+            self._in.standardised, x, mean, variance + self._scalar("epsilon", 1e-5), gain, bias
+        )
+
+    def Concat(self, *parts):
+        return np.concatenate(parts, self._given["axis"])
+
     def Relu(self, x):
         return each(self._in.leaky, x)
 
@@ -138,9 +150,6 @@ class _Operators:
 
     def Flatten(self, x):
         return x.reshape(math.prod(x.shape[: self._given.get("axis", 1)]), -1)
-
-    def Transpose(self, x):
-        return x.transpose(self._given.get("perm"))
 
     def Div(self, a, b):
         return each(self._in.divide, a, b)
