@@ -47,6 +47,11 @@ def test_evaluations_agree_if_nothing_is_rounded(products, size, denominator, ag
             rounding.result(x, x)
 
 
+def test_two_sums_in_one_have_the_roundings_of_both():
+    first, second = Rounding(3, 1, Vector([1], 2, 0), 5), Rounding(4, 2, Vector([1], 1, 0), 6)
+    assert first.plus(second) == Rounding(7, 2, Vector([3], 2, 0), 11)
+
+
 def test_sizes_of_terms_do_not_cancel():
     x, rows = Vector([-2, 6], 4, 0), [([0, 1], [3, -1])]
     assert absolute(x) == Vector([2, 6], 4, 0)

@@ -39,8 +39,9 @@ def test_the_figures_of_a_robust_image():
     assert beyond.figures["counterexample_distance"] == "0.833333333334"
 
 
-def test_the_figures_of_an_attack():
-    finding = on_image(dense(EYE), ["1/3", "1/3"], 1, {"counterexample": ["1/3", "2/3"]})
+@pytest.mark.parametrize("pixels", [["1/3", "2/3"], ["0", "1/3"]])
+def test_the_figures_of_an_attack(pixels):
+    finding = on_image(dense(EYE), ["1/3", "1/3"], 1, {"counterexample": pixels})
     assert finding.figures["counterexample_distance"] == "0.333333333334"
     assert finding.details == [
         "on an image at the distance 0.333334, class 1 reaches class 0 (margin <= -0.3333)"

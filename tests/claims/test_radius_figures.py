@@ -107,7 +107,7 @@ def test_a_losing_margin_is_bounded_from_above(tmp_path, monkeypatch, lead, show
 def hinge(x=1):
     """The margin is relu(x) + 1/2. Its slope allows a change of x + 1/2, but none can undo it."""
     given = {
-        "token_embedding.weight": [[x], [0]],
+        "token_embedding.weight": [[x], [2]],
         "hidden.weight": [[1]],
         "unembedding.weight": [[1], [0]],
         "unembedding.bias": [0.5, 0],
@@ -138,6 +138,12 @@ def region(lower, upper, proof=LEAF):
 def test_regions_go_beyond_the_formula(tmp_path, epsilon, radius, boxes, verdict, reason):
     evidence = {"radius": radius, "regions": [region([a], [b]) for a, b in boxes]}
     about(tmp_path, hinge(), epsilon, evidence).expect(verdict, reason)
+
+
+def test_a_region_and_the_formula_both_fall_short(tmp_path):
+    forgery = about(tmp_path, hinge(), 3, {"radius": "2", "regions": [region([-1], [3])]})
+    forgery.statement["task"]["domain"]["inputs"].append([1])
+    forgery.expect("undecided", "falls short of epsilon")
 
 
 def test_the_formula_gets_a_second_precision(tmp_path):

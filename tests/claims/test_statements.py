@@ -86,9 +86,7 @@ def test_robustness_names_its_residual(pooling, vector):
         ("accuracy", {"at_least": -1, "at_most": 2}, {}, "limits 0 to 4"),
         ("load_bearing", {"at_most": -1}, {}, "limits 0 to 3"),
         ("load_bearing", {"at_most": 1}, {"right": 0}, "unknown field"),
-        ("programs_only", {"heads": 1}, {}, "unknown field"),
         ("programs_only", {}, {"heads": 1}, "unknown field"),
-        ("local_edit", {"heads": 1}, {}, "unknown field"),
         ("local_edit", {}, {"heads": 1}, "unknown field"),
         ("minimality", {}, {"witnesses": [], "solving": []}, "not both"),
         ("decisions", {"decisions": [0, 1, 0, 2]}, {}, "not a candidate"),
@@ -97,6 +95,17 @@ def test_robustness_names_its_residual(pooling, vector):
 def test_refused_fields(kind, fields, evidence, cause):
     with pytest.raises(BadInput, match=cause):
         claim_of(subject_of(EDITED, edges=[DIRECT], base=EDITED), kind, evidence, **fields)
+
+
+@pytest.mark.parametrize("kind", CLAIMS)
+def test_no_claim_takes_a_field_that_it_would_ignore(kind):
+    with pytest.raises(BadInput, match="unknown field 'title'"):
+        claim_of(subject_of(EDITED, edges=[DIRECT], base=EDITED), kind, title="robust")
+
+
+def test_a_task_must_fit_the_model():
+    with pytest.raises(BadInput, match="context"):
+        subject_of(task=first_inputs(1))
 
 
 @pytest.mark.parametrize("kind", ["accuracy", "load_bearing", "equivalence", "minimality"])
