@@ -44,7 +44,7 @@ def thresholds(folder, count):
         "\ufeffnets/é 1.onnx,a.vnnlib,30.5,sat\r\n\r\n,,,\r\n",
         " nets/é 1.onnx , a.vnnlib , 30.5 , SAT ,\n\n# a note\n",
         'sep=;\n"nets\\é 1.onnx";a.vnnlib;30.5;refuted',
-        "Expected\tSpec\tnote\tONNX\tTimeout\nsat\ta.vnnlib\tx\tnets/é 1.onnx\t30.5\r",
+        "My runs\n\nExpected\tSpec\tnote\tONNX\tTimeout\nsat\ta.vnnlib\tx\tnets/é 1.onnx\t30.5\r",
     ],
 )
 def test_lists_as_people_save_them(tmp_path, text):

@@ -133,7 +133,8 @@ class _Replay:
         for part in filter(None, [*bounds, *self._slack_over_box(terms)]):
             slack = self._short(slack + part)
         if slack > 0 or (slack == 0 and not strict):
-            total = f"0 {'<' if strict else '<='} {above(Fraction(slack), 6)}"
+            scaled = Fraction(slack) / (max(map(abs, whole), default=0) or 1)
+            total = f"0 {'<' if strict else '<='} {above(scaled, 6)}"
             self._reject(f"the constraints add up to {total}, which is no contradiction")
         self.leaves += 1
 

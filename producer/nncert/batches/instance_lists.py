@@ -62,6 +62,8 @@ def _instance(cells: dict[str, str], folder: Path, place: str) -> Instance:
 def read_instances(path: PathLike) -> list[Instance]:
     """Paths lead from the list's folder. A row of headings may put the columns in any order."""
     rows, columns, instances = _rows(path), list(_COLUMNS), []
+    while rows[1:] and sum(map(bool, rows[0][1])) == 1 and not Path(rows[0][1][0]).suffix:
+        del rows[0]  # a title
     if rows and {"network", "spec"} <= {_HEADINGS.get(cell.lower()) for cell in rows[0][1]}:
         line, headings = rows.pop(0)
         columns = [_HEADINGS.get(cell.lower(), "") for cell in headings]
