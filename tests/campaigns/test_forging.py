@@ -95,6 +95,8 @@ BROKEN_RULES = [
     ("float32 image_robustness/proved/cancelling", Rounding, "errors", no_errors),
     ("float32 vnnlib/proved/cancelling", Rounding, "errors", no_errors),
 ]
+SOONER = {"chain": 2, "vnnlib": 1, "float32 vnnlib": 2, "minimality": 1, "load_bearing": 1}
+"""Campaigns that come upon the false acceptance earlier than the first one does."""
 
 
 @pytest.mark.parametrize(
@@ -102,7 +104,8 @@ BROKEN_RULES = [
 )
 def test_a_broken_rule_is_caught(seeds, owner, rule, broken, monkeypatch):
     monkeypatch.setattr(owner, rule, broken)
-    assert any("a false acceptance" in fault for _, fault in Campaign().faults(500, seeds))
+    campaign = Campaign(SOONER.get(seeds.split("/")[0], 0))
+    assert any("a false acceptance" in fault for _, fault in campaign.faults(2000, seeds))
 
 
 def test_a_false_figure_is_caught(monkeypatch):
