@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 CHECK := $(PYTHON) -I -S -O checker/check.py --quiet --expect-statements certs/STATEMENTS
 
-.PHONY: install demo test lint certs gpt2
+.PHONY: install demo test lint certs gpt2 notebook packages
 
 install: .venv/.installed
 
@@ -15,7 +15,7 @@ demo: install
 	$(BIN)/nncert demo -o demo
 
 test: lint certs
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .
@@ -30,3 +30,9 @@ gpt2: install
 	files=$$($(BIN)/hf download --quiet openai-community/gpt2 model.safetensors vocab.json) && \
 	$(CHECK) --files "$$files" certs/gpt2/*.json && \
 	$(CHECK) --files "$$files" --expect refuted certs/gpt2/refuted/*.json
+
+notebook: install
+	$(BIN)/jupyter execute examples/explainer.ipynb $(NOTEBOOK_OPTIONS)
+
+packages: install
+	$(BIN)/pytest -m packaging

@@ -3,13 +3,13 @@
 Further arguments, such as `--float32`, go to `nncert robust`.
 """
 
-import csv
 import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
 
 from measure import check, header, nncert, row
+from nncert.batches.instance_lists import read_instances
 
 
 def main(instances: Path, cert: Path, options: list[str]) -> None:
@@ -18,10 +18,10 @@ def main(instances: Path, cert: Path, options: list[str]) -> None:
     )
     totals = Counter[str]()
     seconds = {"search": 0.0, "check": 0.0}
-    for network, spec, limit, expected in csv.reader(instances.read_text().splitlines()):
-        arguments = ("--spec", instances.parent / spec, "--timeout", limit, "--json", "-o", cert)
+    for network, spec, limit, expected in read_instances(instances):
+        arguments = ("--spec", spec, "--timeout", str(limit), "--json", "-o", cert)
         cert.with_suffix(".msgpack").unlink(missing_ok=True)
-        whole = nncert("robust", instances.parent / network, *arguments, *options)
+        whole = nncert("robust", network, *arguments, *options)
         checking, (search,) = check(cert), whole.report()["searches"]
         verdict = checking.report()["verdict"]
         totals[verdict if verdict == expected else f"{verdict}, but expected {expected}"] += 1

@@ -1,7 +1,6 @@
 """Run an instances.csv through `nncert verify`, and through Marabou with and without proofs."""
 
 import argparse
-import csv
 import gzip
 import re
 import shutil
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from measure import check, header, measure, nncert, row
+from nncert.batches.instance_lists import read_instances
 
 WORDS = {"unsat": "proved", "sat": "refuted"}
 
@@ -79,12 +79,10 @@ def main() -> None:
     header(
         "Network", "Spec", "Expected", *solved, "Wall s", "Search s", "Check s", "Check MB", "kB"
     )
-    rows = [
-        (p.parent, r) for p in options.instances for r in csv.reader(p.read_text().splitlines())
-    ]
-    rows = [(folder, r) for folder, r in rows if r and re.search(options.match, ",".join(r))]
-    for folder, (network, spec, stated, *expected) in rows:
-        paths, limit = (folder / network, folder / spec), min(float(stated), options.limit)
+    rows = [row for path in options.instances for row in read_instances(path)]
+    rows = [row for row in rows if re.search(options.match, ",".join(map(str, row)))]
+    for network, spec, stated, expected in rows:
+        paths, limit = (Path(network), Path(spec)), min(stated or options.limit, options.limit)
         with tempfile.TemporaryDirectory() as temporary:
             outcome, costs = ours(*paths, limit, Path(temporary))
             outcomes = {"nncert": outcome}
@@ -93,10 +91,10 @@ def main() -> None:
                 outcomes[tool] = marabou(options.marabou, net, query, limit, *flags)
         cells = []
         for tool, (verdict, seconds) in outcomes.items():
-            wrong = {verdict, *expected} == {"proved", "refuted"}
+            wrong = {verdict, expected} == {"proved", "refuted"}
             cells.append(f"{verdict}{' (CONTRADICTS)' * wrong} {seconds:.1f}")
             solved[tool] += [seconds] * (verdict in WORDS.values())
-        row(paths[0].stem, paths[1].stem, "".join(expected), *cells, *costs)
+        row(paths[0].stem, paths[1].stem, expected, *cells, *costs)
     for tool, times in solved.items():
         print(f"{tool}: {len(times)} of {len(rows)} solved, in {sum(times):.1f} CPU s")
     if options.plot:

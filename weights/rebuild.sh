@@ -96,7 +96,7 @@ nncert prove weights/gpt2/unedited --task examples/gpt2/prompts.toml -o certs/gp
 cd certs
 python - >STATEMENTS <<'END'
 from pathlib import Path
-from nncert.inputs import read_certificate
+from nncert.certificates import read_certificate
 for path in sorted(Path().rglob("*.json")):
     print(read_certificate(path).statement_sha256, path.as_posix())
 END

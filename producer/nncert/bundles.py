@@ -9,7 +9,8 @@ from pathlib import Path
 from string import Template
 
 import nncheck
-from nncert.inputs import PathLike, read_certificate
+from nncert.certificates import read_certificate
+from nncert.inputs import PathLike
 from nncert.models.folder import DESCRIPTION, PATCH, WEIGHTS
 from nncert.outputs import json_bytes, require_empty_folder, staged
 from nncheck.checking import check_certificate

@@ -7,10 +7,10 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from nncert.inputs import PathLike, read_certificate, read_text, require_timeout
-from nncert.outputs import certificate, pin, prepare_file_path, write_file
+from nncert.certificates import certificate, judged, pin, read_certificate
+from nncert.inputs import PathLike, read_text, require_timeout
+from nncert.outputs import prepare_file_path, write_file
 from nncert.programs.files import common_alphabet, load_source, parse_alphabet
-from nncheck.checking import check_certificate
 from nncheck.claims.chain import Chain
 from nncheck.claims.equal_programs import EqualPrograms
 from nncheck.claims.passes import Progress
@@ -26,11 +26,9 @@ class Equated(NamedTuple):
     """Where an invariant that was given fails."""
 
 
-def _judged(file: File, **options: Any) -> Report:
+def _kept(file: File, **options: Any) -> Report:
     """It is written unless it is rejected."""
-    report = check_certificate(file, **options)
-    if report.verdict == "error":
-        raise BadInput(report.message)
+    report = judged(file, **options)
     if report.verdict != "rejected":
         write_file(file.name, file.data)
     return report
@@ -74,7 +72,7 @@ def equate(
     from nncert.claims.equal_programs import find
 
     evidence, remark = find(claim, given, deadline)
-    return Equated(_judged(certificate({"claims": [stated]}, [evidence], output)), remark)
+    return Equated(_kept(certificate({"claims": [stated]}, [evidence], output)), remark)
 
 
 def chain(
@@ -110,6 +108,6 @@ def chain(
         "model": {role: pin(file, output) for role, file in pinned.items()},
         "claims": claims,
     }
-    return _judged(
+    return _kept(
         certificate(statement, evidence, output), files=files, jobs=jobs, progress=progress
     )

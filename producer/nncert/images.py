@@ -8,12 +8,12 @@ from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from nncert.certificates import judged, network_certificate, prepare_network_path
 from nncert.image_files import Sample, image_shape, read_images, read_specs
 from nncert.inputs import PathLike, exact_number, require_timeout
-from nncert.outputs import network_certificate, prepare_file_path, write_files
+from nncert.outputs import write_files
 from nncheck import limits
 from nncheck.arithmetic.decimals import exactly
-from nncheck.checking import check_certificate
 from nncheck.claims.passes import Progress
 from nncheck.errors import BadInput
 from nncheck.formats.files import File, read_file
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 Number = str | float | Fraction
 USUAL_SECONDS = 60
+_FEW = 4
 
 
 class Search(NamedTuple):
@@ -77,8 +78,6 @@ def robust(
 
     require_timeout(timeout)
     path, written = Path(output), []
-    if path.suffix in (".msgpack", ".onnx"):
-        raise BadInput(f"{path}: name the JSON file; the others are written beside it")
     if isinstance(network, str | os.PathLike):
         source = read_file(network, limits.WEIGHT_BYTES)
     elif input_shape is None and not len(images):
@@ -98,12 +97,11 @@ def robust(
     stated = [_claim(sample, epsilon, max_radius) | scaling for sample in samples]
     files = [x for x in [*specs, *images, *labels] if isinstance(x, str | os.PathLike)]
     files += [file.name for file in loaded.files.values() if file not in written]
-    for target in (path, path.with_suffix(".msgpack")):
-        prepare_file_path(target, *files)
+    prepare_network_path(path, *files)
 
     from nncert.claims.image_sets import ImageJob
 
-    job = ImageJob(loaded, device, timeout)
+    job = ImageJob(loaded, device, timeout, few=len(samples) <= _FEW and not max_radius)
     for sample, claim in zip(samples, stated, strict=True):
         job.read(claim, sample.name)  # so that bad input is refused before any search
     search, results = job.bracket if max_radius else job.decide, []
@@ -112,15 +110,13 @@ def robust(
         if progress:
             progress(len(results), len(samples))
     made = _certificate(results, loaded, path)
-    report = check_certificate(made[-1], held=[*written, *made])
+    report = judged(made[-1], held=[*written, *made])
     job.careful = True
     if wrong := [k for k, found in enumerate(report.claims) if found.verdict != results[k].verdict]:
         for k in wrong:
             results[k] = search(stated[k], samples[k].name)
         made = _certificate(results, loaded, path)
-        report = check_certificate(made[-1], held=[*written, *made])
-    if report.verdict == "error":
-        raise BadInput(report.message)
+        report = judged(made[-1], held=[*written, *made])
     if report.verdict != "rejected":
         write_files(path.parent, [*written, *made])
     pairs = zip(samples, results, strict=True)

@@ -14,7 +14,6 @@ import tomli
 
 from nncheck import limits
 from nncheck.errors import BadInput, quoted
-from nncheck.formats.certificate import Certificate, parse_certificate
 from nncheck.formats.fields import Field
 from nncheck.formats.files import File, read_file
 
@@ -42,10 +41,6 @@ def _read(path: PathLike, language: str, parse: Callable[[str], Any]) -> Field:
 def read_json(path: PathLike) -> Field:
     """JSON from another tool. Its decimals stay text, so that each can be read exactly."""
     return _read(path, "JSON", lambda text: json.loads(text, parse_float=str))
-
-
-def read_certificate(path: PathLike) -> Certificate:
-    return parse_certificate(read_file(path, limits.JSON_BYTES))
 
 
 def exact_number(number: str | float | Fraction, name: str) -> Field:

@@ -13,7 +13,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from nncert.inputs import PathLike, read_certificate
+from nncert.certificates import read_certificate
+from nncert.inputs import PathLike
 from nncert.outputs import prepare_file_path, write_files
 from nncert.programs import lean_text
 from nncheck.claims.equal_programs import EqualPrograms

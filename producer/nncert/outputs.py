@@ -6,14 +6,13 @@ import json
 import os
 import signal
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from nncert.inputs import PathLike
 from nncheck.errors import BadInput
-from nncheck.formats.certificate import EXTERNAL, FORMAT, VERSION
 from nncheck.formats.files import File
 
 _LINE_WIDTH = 100
@@ -122,40 +121,3 @@ def _layout(value: Any, indent: str, key: str | None) -> str:
     else:
         return text
     return f"{text[0]}\n{inner}" + f",\n{inner}".join(entries) + f"\n{indent}{text[-1]}"
-
-
-def pin(file: File, certificate: PathLike) -> dict[str, str]:
-    source = Path(file.name)
-    path = os.path.relpath(
-        source.parent.resolve() / source.name, Path(certificate).parent.resolve()
-    )
-    return {"path": Path(path).as_posix(), "sha256": file.sha256}
-
-
-def network_certificate(
-    files: Mapping[str, File],
-    claims: Any,
-    evidence: Any,
-    bulk: bytes,
-    path: Path,
-    *,
-    layers: Sequence[Any] = (),
-    contract: Sequence[str] = (),
-    float32: bool = False,
-) -> list[File]:
-    """The bulk evidence, if there is any, and then the certificate."""
-    made = [File.of(str(path.with_suffix(".msgpack")), bulk)] if bulk else []
-    pins = {role: pin(file, path) for role, file in files.items()}
-    pins |= {role: {"sha256": files[role].sha256} for role in files if role.startswith(EXTERNAL)}
-    statement = {
-        "network": {"layers": layers, **pins} if layers else pins,
-        **({"contract": contract} if contract else {}),
-        **({"arithmetic": "float32"} if float32 else {}),
-        "claims": claims,
-    }
-    return [*made, certificate(statement, evidence, path, *made)]
-
-
-def certificate(statement: Any, evidence: Any, path: PathLike, bulk: File | None = None) -> File:
-    body = {"format": FORMAT, "version": VERSION, "statement": statement, "evidence": evidence}
-    return File.of(os.fspath(path), json_bytes(body | ({"bulk": pin(bulk, path)} if bulk else {})))

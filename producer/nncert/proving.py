@@ -9,16 +9,16 @@ from fractions import Fraction
 from functools import partial
 from typing import Any, NamedTuple
 
+from nncert.certificates import certificate, judged, pin
 from nncert.circuits.files import circuit_json, load_circuit
 from nncert.inputs import PathLike, exact_number, require_timeout
 from nncert.models.folder import load_model
-from nncert.outputs import certificate, pin, prepare_file_path, write_file
+from nncert.outputs import prepare_file_path, write_file
 from nncert.solvers.opinions import Opinion, opinions, require_known
 from nncert.solvers.residual_scripts import robustness_script
 from nncert.task_files import load_task
 from nncert.text_tasks import TextTask
 from nncheck.arithmetic.decimals import exactly
-from nncheck.checking import check_certificate
 from nncheck.claims import CLAIMS
 from nncheck.claims.passes import Progress
 from nncheck.claims.subject import Subject
@@ -121,9 +121,7 @@ def prove(
             best = survey.decisions(subject.circuit).best.tolist()
             stated["decisions"]["decisions"] = [subject.task.candidates[index] for index in best]
     counting = "accuracy" in stated and not bounds
-    check = partial(
-        check_certificate, held=[*_files(subject).values()], jobs=jobs, progress=progress
-    )
+    check = partial(judged, held=[*_files(subject).values()], jobs=jobs, progress=progress)
     if counting:
         right = survey.count_right()
         stated["accuracy"] |= {"at_least": right, "at_most": right}
@@ -138,8 +136,6 @@ def prove(
             stated["accuracy"] |= {"at_least": counted.figures["right"], "at_most": most}
             file = _certificate(subject, stated, evidence, output)
             report = check(file)
-    if report.verdict == "error":
-        raise BadInput(report.message)
     if report.verdict != "rejected":
         write_file(output, file.data)
     if not (cross_check and report.claims):

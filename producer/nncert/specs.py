@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nncert import networks
+from nncert.certificates import network_certificate
 from nncert.contracts import Contract
 from nncert.inputs import PathLike, decoded
-from nncert.outputs import network_certificate
 from nncheck import limits
 from nncheck.claims.constraint import ConstraintClaim
 from nncheck.claims.query import QueryClaim

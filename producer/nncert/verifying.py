@@ -12,14 +12,14 @@ from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from nncert.certificates import judged, prepare_network_path
 from nncert.inputs import PathLike, require_timeout
 from nncert.networks import AnyNetwork
-from nncert.outputs import prepare_file_path, write_files
+from nncert.outputs import write_files
 from nncert.solvers.opinions import Opinion, cross_checked, require_known
 from nncert.specs import Posed, Spec, pose
 from nncheck import limits
 from nncheck.arithmetic.decimals import exactly
-from nncheck.checking import check_certificate
 from nncheck.claims.query import QueryClaim
 from nncheck.errors import BadInput, quoted
 from nncheck.formats.fields import Field
@@ -75,14 +75,9 @@ class _Judge:
         held = [*self.made, *self._posed.files.values()]
         self.seconds -= time.process_time()
         try:
-            report = check_certificate(
-                self.made[-1], held=held, jobs=self._jobs, progress=self._watch
-            )
+            return judged(self.made[-1], held=held, jobs=self._jobs, progress=self._watch)
         finally:
             self.seconds += time.process_time()
-        if report.verdict == "error":
-            raise BadInput(report.message)
-        return report
 
 
 def verify(
@@ -117,10 +112,7 @@ def verify(
     if output is not None:
         inputs = [x for x in (query, network) if isinstance(x, str | os.PathLike)]
         inputs += [file.name for file in posed.files.values() if file not in posed.loaded.exported]
-        if path.suffix in (".msgpack", ".onnx"):
-            raise BadInput(f"{path}: name the JSON file; the others are written beside it")
-        for target in (path, path.with_suffix(".msgpack")):
-            prepare_file_path(target, *inputs)
+        prepare_network_path(path, *inputs)
 
     judge = _Judge(posed, path, jobs, deadline)
     if posed.query:

@@ -8,7 +8,8 @@ import pytest
 
 import nncert
 from networks import Sketch
-from nncert.outputs import network_certificate, write_files
+from nncert.certificates import network_certificate
+from nncert.outputs import write_files
 from nncert.search.branch_trees import Node
 from nncheck import network_checks
 from nncheck.formats.files import File

@@ -1,5 +1,7 @@
 import csv
 import json
+import subprocess
+import sys
 import warnings
 from fractions import Fraction
 from pathlib import Path
@@ -12,7 +14,8 @@ from torch import nn
 
 import nncert
 from networks import Sketch, enclosed, random_classifier
-from nncert.claims.image_robustness import Attempt, ImageSearch
+from nncert.claims.image_attempts import Attempt
+from nncert.claims.image_robustness import ImageSearch
 from nncert.cli import main
 from nncert.models.onnx_files import load_network
 from nncheck.formats.files import read_file
@@ -144,13 +147,13 @@ def test_the_checker_finds_what_the_search_saw(seed, monkeypatch):
     """No proof from floats may need a second try."""
     g, seen, attempts = random_classifier(seed), [], ImageSearch.attempts
     monkeypatch.setattr(ImageSearch, "attempts", lambda s: seen.append(s) or attempts(s))
-    images = list(g.random.random([4, 2, 4, 4]))
+    images = list(g.random.random([5, 2, 4, 4]))
     labels = [np.argmax([r.lower for r in enclosed(g.network(), x.ravel())]) for x in images]
     result = nncert.robust(
         g.save(Path("n.onnx")), "cert.json", images=images, labels=labels, epsilon=0.01
     )
     assert result.certified_accuracy > 0
-    assert len(seen) == 4
+    assert len(seen) == 5
 
 
 class Residual(nn.Module):
@@ -224,3 +227,19 @@ def test_course_cases(name):
             expect(
                 nncert.robust(folder / network, "cert.json", specs=[folder / spec]).report, expected
             )
+
+
+def test_an_easy_image_needs_no_torch(tmp_path):
+    arguments = [
+        ROOT / "weights/digits/network.onnx",
+        "--image",
+        ROOT / "examples/digits/seven.png",
+    ]
+    arguments += ["--label", "7", "--epsilon", "0.08", "-o", tmp_path / "c.json"]
+    script = (
+        "import sys; sys.modules['torch'] = None; import nncert.__main__ as m; sys.exit(m.main())"
+    )
+    printed = subprocess.check_output(
+        [sys.executable, "-c", script, "robust", *arguments], text=True
+    )
+    assert printed.startswith("verified\nproved by DeepPoly")

@@ -13,8 +13,8 @@ import pytest
 
 import nncert
 from networks import Sketch, random_classifier
+from nncert.certificates import pin
 from nncert.cli import main
-from nncert.outputs import pin
 from nncert.search import problems
 from nncheck.formats.files import read_file
 from support import DATA, ROOT, expect, needs_data

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nncert.batches.jobs import Job
-from nncert.inputs import read_certificate, read_text
+from nncert.certificates import read_certificate
+from nncert.inputs import read_text
 from nncert.outputs import json_bytes, write_file
 from nncheck.errors import BadInput, Rejected, printable
 

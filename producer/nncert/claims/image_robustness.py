@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Sequence
-from fractions import Fraction
-from typing import NamedTuple
+from collections.abc import Iterator
 
+from nncert.claims.image_attempts import Attempt
 from nncert.models.torch_network import TorchNetwork
 from nncert.search.attack import attack, inside, placed
 from nncert.search.bounds import BoundSearch
@@ -15,14 +14,6 @@ from nncheck.claims.image_robustness import ImageRobustness
 _SPARE = 1e-3
 """The margin at which learning stops, so that the checker's rounding cannot undo the proof."""
 _PATIENCE = 12
-
-
-class Attempt(NamedTuple):
-    """Evidence that floats say is enough. Only the checker can tell."""
-
-    method: str
-    counterexample: Sequence[Fraction] | None = None
-    steps: bytes = b""
 
 
 class ImageSearch:

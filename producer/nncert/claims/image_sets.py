@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Generator
+from contextlib import closing
 from fractions import Fraction
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import torch
-
-from nncert.claims.image_robustness import Attempt, ImageSearch
-from nncert.models.bridge import choose_device, threads
+from nncert.claims.image_attempts import Attempt, first_attempts
 from nncert.models.onnx_files import OnnxNetwork, runtime_outputs
-from nncert.models.torch_network import TorchNetwork
 from nncheck.arithmetic.decimals import exactly, round_down
 from nncheck.claims.image_robustness import ImageRobustness
 from nncheck.formats.fields import Field
 from nncheck.formats.files import Bulk, File
 from nncheck.verdicts import Verdict
+
+if TYPE_CHECKING:
+    from nncert.models.torch_network import TorchNetwork
 
 _SEARCH_SHARE = 0.8
 """Of the time limit. The rest is for checks."""
@@ -34,30 +36,53 @@ class Result(NamedTuple):
 
 
 class ImageJob:
-    def __init__(self, loaded: OnnxNetwork, device: str, timeout: float) -> None:
+    def __init__(self, loaded: OnnxNetwork, device: str, timeout: float, few: bool) -> None:
+        """With `few` searches to come, loading torch may cost more than they do."""
         self._loaded, self._timeout = loaded, timeout * _SEARCH_SHARE
+        self._other_seconds = 0.0
+        """Of a search's time, what went to imports and checks."""
         self.careful = False
         """Whether each attempt is checked at once. Floats are seldom wrong, so at first none is."""
-        self._network = TorchNetwork(torch.float32, choose_device(device))
+        self._device, self._quick = device, few and device in ("auto", "cpu") and timeout >= 1
+
+    @cached_property
+    def _network(self) -> TorchNetwork:
+        import torch
+
+        from nncert.models.bridge import choose_device
+        from nncert.models.torch_network import TorchNetwork
+
+        return TorchNetwork(torch.float32, choose_device(self._device))
+
+    def _attempts(
+        self, subject: ImageRobustness, deadline: float | None
+    ) -> Generator[Attempt, None, None]:
+        if self._quick:
+            yield from first_attempts(subject)
+        self._other_seconds -= time.process_time()
+        from nncert.claims.image_robustness import ImageSearch
+        from nncert.models.bridge import threads
+
+        self._other_seconds += time.process_time()
+        with threads(1):
+            until = deadline or time.monotonic() + self._timeout
+            yield from ImageSearch(subject, self._network, until).attempts()
 
     def read(self, claim: dict[str, Any], name: str) -> ImageRobustness:
         return ImageRobustness(self._loaded.network, Field(claim, name))
 
     def decide(self, claim: dict[str, Any], name: str, deadline: float | None = None) -> Result:
         subject, result = self.read(claim, name), Result(claim, "undecided", {})
-        started, checking = time.process_time(), 0.0
-        with threads(1):
-            search = ImageSearch(
-                subject, self._network, deadline or time.monotonic() + self._timeout
-            )
-            for attempt in search.attempts():
-                checking -= time.process_time()
+        started, self._other_seconds = time.process_time(), 0.0
+        with closing(self._attempts(subject, deadline)) as attempts:
+            for attempt in attempts:
+                self._other_seconds -= time.process_time()
                 accepted = self._judged(subject, claim, attempt)
-                checking += time.process_time()
+                self._other_seconds += time.process_time()
                 if accepted:
                     result = accepted
                     break
-        return result._replace(seconds=time.process_time() - started - checking)
+        return result._replace(seconds=time.process_time() - started - self._other_seconds)
 
     def _judged(
         self, subject: ImageRobustness, claim: dict[str, Any], attempt: Attempt
@@ -79,6 +104,7 @@ class ImageJob:
 
     def bracket(self, claim: dict[str, Any], name: str) -> Result:
         """Bisect for the largest epsilon with a proof, then for the nearest counterexample."""
+        self._network.load(self._loaded.network)  # so that the first tries are not short of time
         deadline = time.monotonic() + self._timeout
         results: dict[Fraction, Result] = {}
 

@@ -9,8 +9,8 @@ from typing import Any
 import z3
 
 from nncert.programs.runs import Differ
+from nncert.search import smtlib
 from nncert.search.cases import Exhausted
-from nncert.solvers import smtlib
 from nncheck.claims.equal_programs import EqualPrograms
 from nncheck.specs.expressions import Term
 from nncheck.specs.term_cases import TermCases

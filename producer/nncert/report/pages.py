@@ -7,15 +7,15 @@ from pathlib import Path
 
 import jinja2
 
-from nncert.inputs import PathLike, read_certificate
+from nncert.certificates import judged, read_certificate
+from nncert.inputs import PathLike
 from nncert.outputs import prepare_file_path, write_file
 from nncert.report import figures, trees
 from nncert.report.network_panels import network_panels
 from nncert.report.panels import Marked, Panel, tree_panel
 from nncert.report.transformer_panels import TransformerPanels
-from nncheck.checking import check_certificate
 from nncheck.claims.passes import Progress
-from nncheck.errors import BadInput, Rejected, printable
+from nncheck.errors import Rejected, printable
 from nncheck.formats.certificate import Certificate
 from nncheck.formats.files import Bulk, File
 from nncheck.transformer_checks import TransformerStatement
@@ -67,11 +67,7 @@ def write_report(
     except Rejected as problem:
         return Report(read.file.name, "rejected", str(problem), read.statement_sha256)
     prepare_file_path(output, certificate, *(f.name for f in [*pinned.values(), bulk] if f))
-    report = check_certificate(
-        read.file, files=files, held=[*pinned.values()], jobs=jobs, progress=progress
-    )
-    if report.verdict == "error":
-        raise BadInput(report.message)
+    report = judged(read.file, files=files, held=[*pinned.values()], jobs=jobs, progress=progress)
     if report.verdict == "rejected":
         return report
     environment = jinja2.Environment(

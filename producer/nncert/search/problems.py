@@ -13,6 +13,7 @@ import msgpack
 from nncert.search.branch_trees import Found, Node, exact_leaf
 from nncert.search.cases import Exhausted
 from nncert.search.exact import Offer, Tree, exact_tree
+from nncert.search.first_try import is_small, tree_without_splits
 from nncert.search.float32_points import float32_points, real_problems
 from nncheck.claims.problems import Problem
 from nncheck.errors import Imprecise
@@ -127,6 +128,11 @@ class Search:
                     search._exact(real.formula, _TINY_CASES)
             if unbounded:
                 raise Exhausted
+        if is_small(self._network):
+            self._offer(box_centre(formula, self._size))
+            root = Branch(self._network, self._bits, formula)
+            if tree := tree_without_splits(self._network, root):
+                return tree
         if len(formula.disjunctions) <= 2:
             self._tree(formula, attacks_only=True)  # an easy box must not wait for a hard one
         return self._tree(formula).serialised()

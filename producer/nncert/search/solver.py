@@ -8,7 +8,7 @@ from fractions import Fraction
 
 import z3
 
-from nncert.solvers import smtlib
+from nncert.search import smtlib
 from nncheck.specs.constraints import Conjunction, Constraint
 
 Answer = dict[str, Fraction] | list[str]

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 
-from nncert.solvers import smtlib
+from nncert.search import smtlib
 from nncheck.claims.constraint import ConstraintClaim
 from nncheck.claims.problems import Problem
 from nncheck.errors import BadInput

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 
-from nncert.solvers import smtlib
+from nncert.search import smtlib
 from nncheck.arithmetic.decimals import exactly
 from nncheck.arithmetic.matrices import Matrix
 from nncheck.arithmetic.vectors import Interval
