@@ -13,8 +13,8 @@ from campaigns.forging.running import DECIDED, Campaign
 from nncheck.arithmetic.float32 import Rounding
 from nncheck.claims import edge_necessity, equivalence, structure
 from nncheck.claims.subject import Subject
-from nncheck.models.read_out import ReadOut
 from nncheck.proofs import bounds, branches, tree
+from nncheck.proofs.read_out import ReadOut
 
 
 def test_the_checker_and_the_oracle_agree_on_every_seed():

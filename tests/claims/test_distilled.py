@@ -13,6 +13,7 @@ import torch
 import nncert
 from nncert.models.bridge import to_module
 from nncert.models.operators import program_attention
+from nncert.task_files import load_task
 from nncheck.arithmetic.vectors import EXACT
 from nncheck.errors import BadInput
 from nncheck.models.evaluator import Evaluator
@@ -186,7 +187,7 @@ def test_a_base_model_is_needed_and_cannot_pass_for_the_model(calibrated):
 
 def test_the_committed_boundary_is_outside_the_domain():
     report = nncert.check(ROOT / "certs" / "refuted" / "boundary.json")
-    domain = nncert.task_files.load_task("quote_close").domain
+    domain = load_task("quote_close").domain
     inputs = report.claims[0].figures["counterexamples"]
     assert report.verdict == "refuted"
     assert not any(tuple(tokens) in domain for tokens in inputs)

@@ -9,6 +9,7 @@ import pytest
 import nncert
 from networks import Sketch, runtime
 from nncert.cli import main
+from nncheck.formats.files import read_file
 from support import ROOT, expect
 
 EXAMPLE = ROOT / "examples" / "float32"
@@ -76,7 +77,7 @@ def test_a_violation_in_some_orders_only_is_undecided(tmp_path, three):
     assert nncert.verify(query(tmp_path, *fixed, "(< Y[0] -20)", inputs=3), three).word == "unsat"
     nncert.verify(query(tmp_path, *fixed, "(< Y[0] 20)", inputs=3), three, "c.json")
     expect(nncert.check("c.json"), "refuted")
-    pin = nncert.inputs.read_file(query(tmp_path, *fixed, "(> Y[0] 0.5)", inputs=3), 999).sha256
+    pin = read_file(query(tmp_path, *fixed, "(> Y[0] 0.5)", inputs=3), 999).sha256
     report = changed(
         tmp_path / "c.json", lambda b: b["statement"]["network"]["query"].update(sha256=pin)
     )

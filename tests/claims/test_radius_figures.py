@@ -7,7 +7,7 @@ import pytest
 
 from nncheck.arithmetic.vectors import EXACT, Precision, Vector
 from nncheck.claims.regions import Regions
-from nncheck.models.read_out import ReadOut
+from nncheck.proofs.read_out import ReadOut
 from nncheck.specs.task import Task
 from support import BAND, RMSNORM, Forgery, field, model_of, table_model
 

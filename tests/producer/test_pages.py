@@ -9,6 +9,7 @@ import pytest
 import nncert
 from nncert.cli import main
 from nncert.report import trees
+from nncheck.formats.files import File
 from support import ECHO, ROOT, Forgery, random_model
 
 CERTS = ROOT / "certs"
@@ -100,7 +101,7 @@ def test_in_a_browser_figures_show_and_text_stays_text(tmp_path):
     forgery = Forgery.about(tmp_path, random_model(0), "equivalence", edges=edges, task=ECHO)
     vocabulary = json.dumps({HOSTILE.replace(" ", "\u0120"): 0, "b": 1}).encode()
     (tmp_path / "vocab.json").write_bytes(vocabulary)
-    digest = nncert.inputs.File.of("", vocabulary).sha256
+    digest = File.of("", vocabulary).sha256
     forgery.statement["model"]["vocabulary"] = {"path": "vocab.json", "sha256": digest}
     path = shutil.move(forgery.write(), tmp_path / "<b>\u202ename.json")
     report = nncert.write_report(path, tmp_path / "page.html")

@@ -9,7 +9,7 @@ from nncheck import limits
 from nncheck.arithmetic.vectors import Interval, Vector
 from nncheck.errors import Rejected
 from nncheck.formats.fields import Field
-from nncheck.models.read_out import ReadOut
+from nncheck.proofs.read_out import ReadOut
 from nncheck.proofs.tree import check_infeasible
 from nncheck.specs.domain import parse_token
 from nncheck.specs.task import Task

@@ -14,7 +14,7 @@ from nncheck.claims.subject import Subject, is_positive, margin
 from nncheck.claims.tally import Tally
 from nncheck.errors import Rejected
 from nncheck.formats.fields import Field
-from nncheck.models.read_out import ReadOut
+from nncheck.proofs.read_out import ReadOut
 from nncheck.specs.domain import Tokens, show
 from nncheck.verdicts import Finding
 

@@ -12,7 +12,7 @@ from nncheck.arithmetic.vectors import Vector
 from nncheck.claims.subject import Subject
 from nncheck.errors import Imprecise
 from nncheck.models.evaluator import Output
-from nncheck.models.read_out import ReadOut
+from nncheck.proofs.read_out import ReadOut
 from nncheck.specs.domain import Tokens
 
 _ATTACKED = 64

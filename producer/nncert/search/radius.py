@@ -13,7 +13,7 @@ from nncert.search.solver import Solver
 from nncheck.arithmetic.decimals import exactly, round_up
 from nncheck.arithmetic.vectors import Interval
 from nncheck.claims.subject import Subject
-from nncheck.models.read_out import ReadOut
+from nncheck.proofs.read_out import ReadOut
 
 _TOLERANCE = Fraction(9902, 10000)
 _SMALLEST = Fraction(1, 2**64)
