@@ -6,20 +6,21 @@ Words after the script's name keep just the rows that hold one, and those that m
 
 from __future__ import annotations
 
+import importlib
 import io
 import os
+import subprocess
 import sys
 import tempfile
 from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
 
-import nncert.cli
-import nncheck.cli
-from measure import header, measure, row
-from survey_inputs import write_inputs
+from measure import ROOT, header, measure, row
 
+SCALES = (1, 10)
 TASK = "model --task task.toml"
 IMAGES = "robust net.onnx --image images.npy --label labels.npy --epsilon 0.001"
-# What grows, and the arguments. OUT is where a result goes, under the name after it.
+# What grows, and the arguments. OUT stands before the name of a result.
 CASES = {
     "train": ("100 steps", "train recipe.toml --steps {steps} -o OUTmodel"),
     "import": ("1M parameters", "import gpt --layout gpt2 -o OUTimported"),
@@ -49,36 +50,44 @@ CASES = {
 MAKERS = ("train", "extract", "prove, circuit", "equate", "equate with a task", "train-lm")
 
 
-def cpu_seconds() -> float:
-    return sum(os.times()[:4])
+def arguments(name: str, scale: int, prefix: str) -> tuple[str, list[str]]:
+    text = CASES[name][1].format(steps=100 * scale, few=10 * scale).replace("OUT", prefix)
+    return "nncheck" if name.startswith("nncheck") else "nncert", text.split()
 
 
-def run(name: str, scale: int) -> list[object]:
-    text = CASES[name][1].format(steps=100 * scale, few=10 * scale)
-    package = nncheck if name.startswith("nncheck") else nncert
-    whole = measure(sys.executable, "-m", package.__name__, *text.replace("OUT", "").split())
-    for prefix in ["warm_"] * (scale == 1) + ["again_"]:  # the first call loads the libraries
-        with redirect_stdout(io.StringIO()), redirect_stderr(errors := io.StringIO()):
-            start = cpu_seconds()
-            if package.cli.main(text.replace("OUT", prefix).split()) in (1, 2):
-                raise RuntimeError(f"{name}: {errors.getvalue()}")
-    return [whole.seconds, cpu_seconds() - start, round(whole.megabytes)]
+def function_seconds(name: str, scale: int, prefix: str) -> float:
+    package, words = arguments(name, scale, prefix)
+    with redirect_stdout(io.StringIO()), redirect_stderr(errors := io.StringIO()):
+        start = sum(os.times()[:4])
+        if importlib.import_module(f"{package}.cli").main(words) in (1, 2):
+            raise RuntimeError(f"{name}: {errors.getvalue()}")
+    return sum(os.times()[:4]) - start
 
 
-def main(words: list[str]) -> None:
+def main(words: list[str], folder: Path) -> None:
+    """Processes come first, while this one is small: a child's peak memory starts at its own."""
     shown = [name for name in CASES if CASES[name][0] and any(w in name for w in words or [""])]
-    cells: dict[str, list[object]] = {name: [] for name in CASES if name in [*shown, *MAKERS]}
-    for scale in (1, 10):
-        with tempfile.TemporaryDirectory() as folder:
-            os.chdir(folder)
-            write_inputs(scale)
-            for name in cells:
-                cells[name] += run(name, scale)
+    runs, seconds = {}, dict[tuple[str, int], float]()
+    for scale in SCALES:
+        (folder / str(scale)).mkdir()
+        os.chdir(folder / str(scale))
+        subprocess.run(
+            [sys.executable, ROOT / "benchmarks/survey_inputs.py", str(scale)], check=True
+        )
+        for name in filter([*shown, *MAKERS].__contains__, CASES):
+            package, command = arguments(name, scale, "")
+            runs[name, scale] = measure(sys.executable, "-m", package, *command)
+    for scale, prefix in [(SCALES[0], "warm_"), *((scale, "again_") for scale in SCALES)]:
+        os.chdir(folder / str(scale))
+        seconds |= {(name, scale): function_seconds(name, scale, prefix) for name in shown}
     sizes = ["Process s", "Function s", "MB"]
     header("Command", "Small input", *sizes, *(f"×10: {size}" for size in sizes))
     for name in shown:
-        row(name, CASES[name][0], *cells[name])
+        keys = [(name, scale) for scale in SCALES]
+        cells = [(runs[key].seconds, seconds[key], round(runs[key].megabytes)) for key in keys]
+        row(name, CASES[name][0], *cells[0], *cells[1])
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    with tempfile.TemporaryDirectory() as scratch:
+        main(sys.argv[1:], Path(scratch))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -126,3 +127,7 @@ def write_inputs(scale: int) -> None:
     _checkpoint(scale)
     _classifier(100 * scale, 4)
     _contract(5 * scale)
+
+
+if __name__ == "__main__":
+    write_inputs(int(sys.argv[1]))

@@ -86,6 +86,12 @@ class Layer(nn.Module):
         return result
 
 
+def _embedding(rows: int, width: int) -> nn.Embedding:
+    """Drawing weights on the meta device would import torch's compiler, which takes a second."""
+    weight = torch.empty(rows, width)
+    return nn.Embedding(rows, width, _weight=weight if weight.is_meta else weight.normal_())
+
+
 class Transformer(nn.Module):
     """Its parameters are named by the roles of `Architecture.shapes`."""
 
@@ -93,8 +99,8 @@ class Transformer(nn.Module):
         super().__init__()
         self.architecture = architecture
         self.graph = Graph(architecture)
-        self.token_embedding = nn.Embedding(architecture.vocabulary, architecture.width)
-        self.position_embedding = nn.Embedding(architecture.context, architecture.width)
+        self.token_embedding = _embedding(architecture.vocabulary, architecture.width)
+        self.position_embedding = _embedding(architecture.context, architecture.width)
         self.layers = nn.ModuleList(Layer(architecture, i) for i in range(architecture.layers))
         self.final_norm = Norm(architecture.final_norm, architecture.width)
         if architecture.hidden:

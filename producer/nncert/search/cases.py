@@ -21,8 +21,6 @@ if TYPE_CHECKING:
 Point = Mapping[str, Fraction] | Mapping[str, float]
 _NOISE = 1e-7
 _TRIED_SPLITS = 6
-_DENSE_TERMS = 400
-"""Z3 takes seconds on a core with more terms, so FLINT gets the guess first."""
 
 
 class Solution(Exception):
@@ -49,6 +47,8 @@ class Strategy(NamedTuple):
     """Disjunctions whose cases cover everything, and that are always worth trying as a split."""
     gaps: Callable[[Point], Mapping[str, float]] | None = None
     """For disjunctions whose cases only enclose a curve: how far the point is from that curve."""
+    dense_terms: int = 400
+    """A guessed core with more terms goes to FLINT first. Z3 can take seconds on one."""
 
 
 class Subtree(NamedTuple):
@@ -216,7 +216,7 @@ class TreeSearch:
     def _leaf(self, guessed: list[str], scope: Conjunction) -> Subtree | None:
         known = self._known(scope)
         needed = {name: known[name] for name in guessed}
-        dense = sum(len(row.terms) for row in needed.values()) > _DENSE_TERMS
+        dense = sum(len(row.terms) for row in needed.values()) > self._strategy.dense_terms
         if dense and farkas_multipliers(list(needed.values())):
             return self._multiplied(guessed, scope)
         core = self._solver.solve(needed)

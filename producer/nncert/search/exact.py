@@ -1,9 +1,10 @@
-"""The exact search on a whole network: Z3 decides, and its cores become the leaves of a tree."""
+"""The exact search on a whole network: a float LP leads, and Z3 decides what it cannot."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,7 @@ Offer = Callable[[Sequence[Fraction]], None]
 """Raises Found if the input, or one near it, is a solution."""
 _EFFORT = 10**6
 """About a second."""
+_FIRST_CASES = 30
 _DECIDED_VARIABLES = 300
 TAIL_ACTIVATIONS = 24
 
@@ -92,8 +94,6 @@ def exact_tree(
     """For the system of a network and a formula. Raises Found or Exhausted if there is none."""
     from nncert.search.solver import Solver
 
-    solver, strategy = Solver(), Strategy()
-
     def inputs(point: Point) -> list[Fraction]:
         return [Fraction(point[f"X_{i}"]) for i in range(network.layers[0].size)]
 
@@ -101,11 +101,15 @@ def exact_tree(
         offer(inputs(point))
         return False
 
+    solver, strategy = Solver(), Strategy(solves=solves, dense_terms=0)
     try:
         if any(isinstance(layer, Smooth) for layer in network.layers):
             formula = system.formula._replace(disjunctions=_own(system.formula.disjunctions))
-            strategy = Strategy(_goals(formula), solves=solves, gaps=lambda p: _gaps(network, p))
+            strategy = strategy._replace(goals=_goals(formula), gaps=lambda p: _gaps(network, p))
         elif len(system.variables) <= _DECIDED_VARIABLES:
+            with suppress(Exhausted):  # most are settled in a few cases, sooner than by Z3
+                search = TreeSearch(solver, system, strategy, deadline, min(cases, _FIRST_CASES))
+                return search.certify(search.draft(), deadline)
             system = _decided(system, solver)
         search = TreeSearch(solver, system, strategy, deadline, cases)
         return search.certify(search.draft(), deadline)

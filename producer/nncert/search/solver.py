@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from fractions import Fraction
-
-import z3
+from typing import Any
 
 from nncert.search import smtlib
 from nncheck.specs.constraints import Conjunction, Constraint
@@ -35,11 +34,16 @@ class Solver:
     """Talks SMT-LIB to Z3, which is far faster from Python than building its terms one by one."""
 
     def __init__(self, integers: bool = False) -> None:
-        self._context, self._sort = z3.Context(), "Int" if integers else "Real"
-        options = _INTEGERS if integers else _REALS
-        self._run(f"(set-option :produce-unsat-cores true) {options} (push)")
+        self._sort, self._options = ("Int", _INTEGERS) if integers else ("Real", _REALS)
+        self._context: Any = None
 
     def _run(self, script: str) -> str:
+        """Z3 is started when it is first needed, since many searches end sooner than it does."""
+        import z3
+
+        if self._context is None:
+            self._context = z3.Context()
+            self._run(f"(set-option :produce-unsat-cores true) {self._options} (push)")
         return str(z3.Z3_eval_smtlib2_string(self._context.ref(), script))
 
     def solve(self, constraints: Mapping[str, Constraint]) -> Answer:

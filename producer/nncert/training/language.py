@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nncert.inputs import PathLike
-from nncert.models.bridge import from_module, role_tensors
+from nncert.models.bridge import from_module, role_tensors, threads_for
 from nncert.models.folder import save_model
 from nncert.models.transformer import Transformer
 from nncert.outputs import write_file
@@ -29,6 +29,7 @@ from nncheck.models.model import Model
 STATE = "training-state.pt"
 _HELD_OUT = 20
 _MEASURED_TOKENS = 2**18
+_MEASURED_NUMBERS = 2**19
 _LAST_RATE = 0.1
 
 
@@ -54,10 +55,12 @@ class _Predictor(nn.Module):
 def measure_perplexity(module: Transformer, tokens: Tensor) -> float:
     context, predictor = module.architecture.context, _Predictor(module)
     tokens = tokens.to(module.unembedding.weight.device, torch.int64)
-    windows = (tokens[None, at : at + context + 1] for at in range(0, len(tokens) - 1, context))
-    return math.exp(
-        min(sum(float(predictor(window)) for window in windows) / (len(tokens) - 1), 700)
-    )
+    *whole, last = (tokens[at : at + context + 1] for at in range(0, len(tokens) - 1, context))
+    size = max(_MEASURED_NUMBERS // (context * max(module.architecture.outputs, context)), 1)
+    groups = [whole[at : at + size] for at in range(0, len(whole), size)]
+    with threads_for(module.architecture):
+        loss = sum(float(predictor(torch.stack(group))) for group in [*groups, [last]])
+    return math.exp(min(loss / (len(tokens) - 1), 700))
 
 
 def _initial(recipe: LanguageRecipe, seed: int, first: Model | None) -> Transformer:
@@ -161,7 +164,8 @@ class Trainer:
         first = self._resume(path, job)
         predictor = accelerator.prepare(_Predictor(self._module))
         for done in range(first + 1, self._steps + 1):
-            self._step(predictor, done - 1)
+            with threads_for(self._recipe.architecture):
+                self._step(predictor, done - 1)
             if accelerator.is_main_process and (
                 done % self._recipe.save_every == 0 or done == self._steps
             ):
