@@ -326,3 +326,11 @@ def test_constant_nodes_count_as_stored():
         g("Constant", value=TensorProto(dims=[2**24], data_type=TensorProto.FLOAT))
     with pytest.raises(BadInput, match="its constants are over the limit"):
         g.network()
+
+
+@pytest.mark.parametrize("damage", [b"\x72\x02\x0d\x0d", b"\x92\x80\x80\x80\x80\x00\x00"])
+def test_damage_in_what_is_not_computed_with(damage):
+    g = Sketch([1])
+    g("Relu", "x")
+    with pytest.raises(BadInput, match="cut short"):
+        read(g.proto().SerializeToString() + damage)

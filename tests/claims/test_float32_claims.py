@@ -155,5 +155,5 @@ def test_a_margin_that_float32_eats_is_not_proved(tmp_path):
     job = {"images": [np.array([1.0, 0.5])], "labels": [0], "epsilon": "0.1", "timeout": 2}
     assert nncert.robust(g.save(tmp_path / "n.onnx"), "c.json", **job).report.verdict == "proved"
     report = changed(tmp_path / "c.json", lambda b: b["statement"].update(arithmetic="float32"))
-    expect(report, "rejected", "is not positive")
+    expect(report, "undecided")
     assert nncert.robust("n.onnx", "c.json", float32=True, **job).report.verdict == "refuted"

@@ -61,7 +61,7 @@ class Graph(NamedTuple):
     constants: dict[str, Constant]
     nodes: list[Node]
     output: str
-    declared: Callable[[], list[tuple[str, list[int | None]]]]
+    declared: list[tuple[str, list[int | None]]]
     """The shapes that the file declares for its tensors, with None for an open size."""
 
 
@@ -205,12 +205,11 @@ def read_onnx(file: File, external: External) -> Graph:
     nodes = [_node(node, n, external) for n, node in enumerate(entries, 1)]
     shape, kind = _input_type(inputs[0])
 
-    def declared() -> list[tuple[str, list[int | None]]]:
-        values = [
-            value for number in (11, 12, 13) for value in graph.messages(number, (1, 2, 3, 4))
-        ]
-        return [(v.text(1), sizes) for v in values if (sizes := _declared_type(v)[1]) is not None]
-
+    typed = [value for number in (11, 12, 13) for value in graph.messages(number, (1, 2, 3, 4))]
+    declared = [(v.text(1), sizes) for v in typed if (sizes := _declared_type(v)[1]) is not None]
+    for number, owners in ((14, [model]), (16, [graph, *stored]), (9, entries), (4, typed)):
+        for owner in owners:  # notes change nothing, but with a damaged one no runtime loads it
+            owner.messages(number, (1, 2))
     return Graph(
         opsets[0], inputs[0].text(1), shape, kind, constants, nodes, outputs[0].text(1), declared
     )

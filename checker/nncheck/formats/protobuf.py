@@ -8,6 +8,8 @@ from typing import NoReturn
 from nncheck.errors import BadInput
 
 _VARINT, _BYTES = 0, 2
+_SHORT = 5
+"""The most bytes that libraries take for a tag or a length."""
 _FIXED_SIZES = {1: 8, 5: 4}
 
 
@@ -19,14 +21,14 @@ class Message:
         self._fields: dict[int, list[tuple[int, memoryview]]] = {}
         at = 0
         while at < len(data):
-            tag, at = self._varint(data, at)
+            tag, at = self._varint(data, at, _SHORT)
             number, wire = tag >> 3, tag & 7
             if number not in known:
                 self.fail(f"the field number {number} is unknown or not supported")
             if wire == _VARINT:
                 end = self._varint(data, at)[1]
             elif wire == _BYTES:
-                length, at = self._varint(data, at)
+                length, at = self._varint(data, at, _SHORT)
                 end = at + length
             elif wire in _FIXED_SIZES:
                 end = at + _FIXED_SIZES[wire]
@@ -40,9 +42,9 @@ class Message:
     def fail(self, cause: str) -> NoReturn:
         raise BadInput(f"{self.place}: {cause}")
 
-    def _varint(self, data: memoryview, at: int) -> tuple[int, int]:
+    def _varint(self, data: memoryview, at: int, most: int = 10) -> tuple[int, int]:
         value = 0
-        for count, byte in enumerate(data[at : at + 10]):
+        for count, byte in enumerate(data[at : at + most]):
             value |= (byte & 127) << 7 * count
             if byte < 128 and value < 2**64:
                 return value, at + count + 1

@@ -16,6 +16,8 @@ Results = Generator[tuple[Job, Result], None, None]
 _TRIES = 3
 _IDLE_SECONDS = 20
 """After which a worker ends, even if its parent was killed."""
+_ENVIRONMENT = {"OMP_NUM_THREADS": "1", "LOKY_MAX_MEMORY_LEAK_SIZE": "4e9"}
+"""Or loky would take the loading of torch for a leak, and start the worker again."""
 _CONNECTING_SECONDS = 10
 _DIED = Result("error", detail="its worker died on every try, perhaps for lack of memory")
 
@@ -30,7 +32,7 @@ def in_processes(work: Work, jobs: Sequence[Job], workers: int) -> Results:
             timeout=_IDLE_SECONDS,
             initializer=signal.signal,
             initargs=(signal.SIGINT, signal.SIG_IGN),
-            env={"OMP_NUM_THREADS": "1"},
+            env=_ENVIRONMENT,
         )
 
     waiting, tries = deque(jobs), Counter[str]()

@@ -93,7 +93,7 @@ def build_network(graph: Graph, name: str, float32: bool = False) -> Network:
     if not isinstance(output, Variable):
         build.fail(f"the output {quoted(graph.output)} is not computed from the input")
     if any(node.operator == "Shape" for node in graph.nodes):  # runtimes believe declared shapes
-        for source, sizes in graph.declared():
+        for source, sizes in graph.declared:
             shape = tensor.shape if (tensor := tensors.get(source)) else None
             if shape is not None and (
                 len(shape) != len(sizes)
