@@ -15,7 +15,7 @@ demo: install
 	$(BIN)/nncert demo -o demo
 
 test: lint certs
-	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .

@@ -21,10 +21,8 @@ from nncheck.verdicts import Outcome
 
 
 def _read_subject(certificate: Certificate, files: Mapping[str, File]) -> Subject:
-    model, statement = (
-        Model(files["description"], files["weights"], files.get("patch")),
-        certificate.statement,
-    )
+    model = Model(files["description"], files["weights"], files.get("patch"))
+    statement = certificate.statement
     circuit = model.graph.parse_circuit(statement["circuit"]) if "circuit" in statement else None
     based = "base weights" in files
     base = Model(files["base description"], files["base weights"]) if based else None

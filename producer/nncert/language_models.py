@@ -65,10 +65,8 @@ def train_language_model(
     for name, count in (("seed", seed), ("steps", steps or 0)):
         Field(count, name).integer(0, 2**31)
     Field(device, "device").choice(["auto", "cpu"])
-    settings, first = (
-        load_language_recipe(recipe, steps),
-        None if start is None else load_model(start),
-    )
+    settings = load_language_recipe(recipe, steps)
+    first = None if start is None else load_model(start)
     require_model_path(output, *([first.description.name, first.weights.name] if first else []))
     tokens = _tokens(text, settings.tokenizer, settings.architecture)
     job = asdict(

@@ -158,10 +158,8 @@ def _begun(posed: Posed, device: str, deadline: float) -> list[tuple[Iterator[At
     from nncert.claims.constraint import Witness, attempts, premise_points
     from nncert.search.cases import Exhausted
 
-    claims, end = (
-        posed.constraints,
-        time.monotonic() * (1 - _SEARCH_SHARE) + deadline * _SEARCH_SHARE,
-    )
+    claims = posed.constraints
+    end = time.monotonic() * (1 - _SEARCH_SHARE) + deadline * _SEARCH_SHARE
     premises: dict[int, list[Witness]] = {}
     for number, claim in enumerate(claims):
         with suppress(Exhausted):

@@ -58,10 +58,8 @@ class Rounding(NamedTuple):
 
     def plus(self, other: Rounding) -> Rounding:
         """For the terms of both in one sum, in which a term may pass the additions of both."""
-        products, constants = (
-            max(self.products, other.products),
-            add(self.constants, other.constants),
-        )
+        products = max(self.products, other.products)
+        constants = add(self.constants, other.constants)
         return Rounding(self.depth + other.depth, products, constants, self.span + other.span)
 
     def reach(self, largest_input: int) -> int:

@@ -17,10 +17,8 @@ class Accuracy(Claim):
     kind = "accuracy"
 
     def read(self, claim: Field) -> None:
-        record, size = (
-            claim.record("kind", optional=["at_least", "at_most"]),
-            self.subject.task.size,
-        )
+        record = claim.record("kind", optional=["at_least", "at_most"])
+        size = self.subject.task.size
         self.subject.task.reference()
         self._least = record["at_least"].integer(0, size) if "at_least" in record else 0
         self._most = record["at_most"].integer(self._least, size) if "at_most" in record else size

@@ -121,10 +121,8 @@ class ConstraintClaim:
 
     def _ruled_out(self, evidence: Field, count_leaves: Callable[[Field | None], int]) -> Finding:
         form = "branches" if "branches" in evidence.entries() else "proof"
-        record, premises = (
-            evidence.record("premises", form, optional=["bits"]),
-            self.clause.premises,
-        )
+        record = evidence.record("premises", form, optional=["bits"])
+        premises = self.clause.premises
         for number, field in enumerate(record["premises"].items(len(premises))):
             self._met(premises[number].formula, field, f"the point that meets premise {number + 1}")
         if form == "proof":

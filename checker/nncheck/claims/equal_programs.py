@@ -134,10 +134,8 @@ class EqualPrograms:
             return self._finding("rejected", [str(problem)])
 
     def _refute(self, field: Field) -> Finding:
-        tokens, known = (
-            list(map(parse_token, field.items(most=limits.SEQUENCE))),
-            set(self.alphabet),
-        )
+        tokens = list(map(parse_token, field.items(most=limits.SEQUENCE)))
+        known = set(self.alphabet)
         if not known.issuperset(tokens):
             raise Rejected("counterexample: it has a token from outside the alphabet")
         characters = sum(len(line) for program in self.programs for line in program.syntax.lines)

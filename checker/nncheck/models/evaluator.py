@@ -251,10 +251,8 @@ class Evaluator:
                 if nodes
             ]
         )
-        whole, width = (
-            self._times(normed, matrix, group, reading=True),
-            self._architecture.head_width,
-        )
+        whole = self._times(normed, matrix, group, reading=True)
+        width = self._architecture.head_width
 
         def part(start: int) -> _Term[Vector]:
             return whole.then(lambda v: Vector(v[0][start : start + width], v[1], v[2]))

@@ -199,10 +199,8 @@ class Model:
         return self._matrices[name, rows, columns]
 
     def _block(self, name: str, rows: Sequence[int], columns: Sequence[int] | None) -> Matrix:
-        weight, bias = (
-            self.exact(f"{name}.weight", rows, columns),
-            self.exact(f"{name}.bias", [0], rows),
-        )
+        weight = self.exact(f"{name}.weight", rows, columns)
+        bias = self.exact(f"{name}.bias", [0], rows)
         shift, width = max(weight.shift, bias.shift), len(weight.values) // len(rows)
         parts = (weight.values[at : at + width] for at in range(0, len(weight.values), width))
         scaled = [scaled_row(row, shift - weight.shift) for row in parts]

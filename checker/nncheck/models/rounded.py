@@ -92,10 +92,8 @@ class Float32Builder(Builder):
             host = self._layers[source]
             own = host.rounding if isinstance(host, Affine) and len(host.terms) == 1 else None
             if not (isinstance(host, Affine) and own and own.products):
-                host, own = (
-                    plain._replace(terms=[(source, identity)]),
-                    Rounding(0, 0, plain.bias, 1),
-                )
+                host = plain._replace(terms=[(source, identity)])
+                own = Rounding(0, 0, plain.bias, 1)
             terms += host.terms
             bias, rounding = add(bias, host.bias), rounding.plus(own)
         return self._marked(

@@ -133,10 +133,8 @@ class ReadOut:
             raise Imprecise("an enclosure holds a tie")
         if self._hidden:
             return self._radius_through(self._hidden, output, index, leads)
-        slopes, factor = (
-            self._slopes(index),
-            Fraction(self.width << self._last.shift, logits.denominator),
-        )
+        slopes = self._slopes(index)
+        factor = Fraction(self.width << self._last.shift, logits.denominator)
         lower, upper = (
             factor * _least_ratio((leads[rival] + doubt, slope) for rival, slope in slopes.items())
             for doubt in (-2 * logits.radius, 2 * logits.radius)

@@ -48,11 +48,9 @@ class ImageRegion:
         channels, inner, where = 1, math.prod(shape), ""
         if "axis" in record:
             axis = record["axis"].integer(0, len(shape) - 1)
-            channels, inner, where = (
-                shape[axis],
-                math.prod(shape[axis + 1 :]),
-                f" along axis {axis}",
-            )
+            channels = shape[axis]
+            inner = math.prod(shape[axis + 1 :])
+            where = f" along axis {axis}"
         means, deviations = record["mean"].rationals(channels), record["std"].rationals(channels)
         if min(deviations) <= 0:
             record["std"].fail("must be positive")

@@ -57,11 +57,9 @@ def instance_jobs(
     path: PathLike, *, timeout: float | None = None, float32: bool = False
 ) -> list[Job]:
     """A row whose spec ends in `.txt` is about an image. `timeout` caps each row's own."""
-    jobs, content, cap = (
-        [],
-        cache(_content),
-        require_timeout(math.inf if timeout is None else timeout),
-    )
+    jobs = []
+    content = cache(_content)
+    cap = require_timeout(math.inf if timeout is None else timeout)
     for network, spec, seconds, expected in read_instances(path):
         image, title = spec.lower().endswith(".txt"), f"{_stem(network)} {_stem(spec)}"
         usual = USUAL_SECONDS if image and timeout is None else math.inf

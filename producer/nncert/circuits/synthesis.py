@@ -111,10 +111,8 @@ def ranked(
             continue
         if (keys := rule_keys(rule, tokens)[rows, queries]).any():
             distinct.setdefault(keys.cpu().numpy().tobytes(), (rule, keys.to(target)))
-    singles, masks = (
-        [rule for rule, _ in distinct.values()],
-        torch.stack([m for _, m in distinct.values()]),
-    )
+    singles = [rule for rule, _ in distinct.values()]
+    masks = torch.stack([m for _, m in distinct.values()])
     found: dict[frozenset[Rule], Candidate] = {}
     beam: list[tuple[tuple[Rule, ...], Tensor]] = [((), torch.zeros_like(target))]
     for _ in range(_MOST_RULES):

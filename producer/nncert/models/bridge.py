@@ -132,11 +132,9 @@ def batch_size(longest: int, module: Transformer) -> int:
 
 
 def batches(inputs: Iterable[Tokens], longest: int, module: Transformer) -> Iterator[Batch]:
-    size, stream, device = (
-        batch_size(longest, module),
-        iter(inputs),
-        module.unembedding.weight.device,
-    )
+    size = batch_size(longest, module)
+    stream = iter(inputs)
+    device = module.unembedding.weight.device
     while chunk := list(islice(stream, size)):
         yield Batch.of(chunk, device)
 

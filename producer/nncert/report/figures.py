@@ -47,10 +47,8 @@ def data_url(figure: Figure) -> str:
 
 def _columns(edges: Sequence[Edge]) -> list[dict[Node | Edge, float]]:
     """Heights, stage by stage. An edge that passes a stage gets a place there, as a node does."""
-    nodes, columns = (
-        sorted({node for edge in edges for node in edge}),
-        list[dict[Node | Edge, float]](),
-    )
+    nodes = sorted({node for edge in edges for node in edge})
+    columns = list[dict[Node | Edge, float]]()
     for stage in sorted({node.stage for node in nodes}):
         last = columns[-1] if columns else {}
         arriving = {

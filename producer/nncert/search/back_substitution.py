@@ -218,10 +218,8 @@ class Substitution:
         """The layer's range, given ranges up to and including its own."""
         lower, upper = ranges[self._index]
         ends, places = torch.cat([lower, -upper], -1), self._places[self._valid]
-        found, known = (
-            self.lowest(ranges, {self._index: self._start})[self._valid],
-            ends.flatten()[places],
-        )
+        found = self.lowest(ranges, {self._index: self._start})[self._valid]
+        known = ends.flatten()[places]
         # A bound that is behind the known one keeps its gradient, or it could never catch up.
         better = torch.where(found > known, found, known + (found - found.detach()))
         lower, upper = ends.flatten().index_put([places], better).view_as(ends).chunk(2, -1)
@@ -251,10 +249,8 @@ class Substitution:
     ) -> Iterator[tuple[int, bytes]]:
         """For some groups, or all, the steps with which the checker proves their bounds."""
         layers, hints = self._network.layers, self.hints(ranges)
-        size, most = (
-            layers[self._index].size,
-            max(limits.STEP_NUMBERS // max(x.size for x in layers), 1),
-        )
+        size = layers[self._index].size
+        most = max(limits.STEP_NUMBERS // max(x.size for x in layers), 1)
         lanes, counts = self._lanes.tolist(), self._valid.sum(1).tolist()
         for group in range(len(lanes)) if groups is None else groups:
             for start in range(0, counts[group], most):

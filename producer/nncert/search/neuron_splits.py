@@ -134,10 +134,8 @@ class NeuronSearch(BoxSearch):
                 costs[layer.source] += height * ((-form).relu() + 0.01 * form.abs() + 1e-20)
         if not costs:
             return [None] * len(before)
-        scores, sizes = (
-            torch.cat(list(costs.values()), 1),
-            [cost.shape[1] for cost in costs.values()],
-        )
+        scores = torch.cat(list(costs.values()), 1)
+        sizes = [cost.shape[1] for cost in costs.values()]
         top = scores.topk(min(_TRIED_NEURONS, scores.shape[1]))
         signs, gains = torch.cat([state["signs", index] for index in self._layers], 1), []
         for places in top.indices.T:

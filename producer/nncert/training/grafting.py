@@ -182,10 +182,8 @@ class Graft:
             self._calibrate(circuit, training, outputs, progress)
             circuit = self._pruned(circuit)
             with torch.no_grad():
-                size, counts = (
-                    prompts.task.size,
-                    [right(self._margins(None, c)) for c in (None, circuit)],
-                )
+                size = prompts.task.size
+                counts = [right(self._margins(None, c)) for c in (None, circuit)]
                 after = perplexity(prompts, held_out, self._use)
                 alone = right(prompts.margins(silenced=[head], changed=head))
                 rest = self._module.graph.all_edges() - circuit
