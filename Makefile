@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 CHECK := $(PYTHON) -I -S -O checker/check.py --quiet --expect-statements certs/STATEMENTS
 
-.PHONY: install demo test lint certs gpt2 notebook packages
+.PHONY: install demo test lint certs pytest gpt2 notebook packages
 
 install: .venv/.installed
 
@@ -14,8 +14,11 @@ install: .venv/.installed
 demo: install
 	$(BIN)/nncert demo -o demo
 
-test: lint certs
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+test: install
+	$(MAKE) --jobs 3 lint certs pytest
+
+pytest: install
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal --quiet
 
 lint: install
 	$(BIN)/ruff check .

@@ -38,7 +38,7 @@ def load_tokenizer(source: str, beside: Path = Path()) -> Any:
 
     path = locate(source, "tokenizer.json", beside)
     read_file(path, limits.JSON_BYTES)  # for a clear error
-    return PreTrainedTokenizerFast(tokenizer_file=str(path))  # type: ignore[no-untyped-call]
+    return PreTrainedTokenizerFast(tokenizer_file=str(path))
 
 
 def _filled(
